@@ -1,0 +1,41 @@
+// Package clock is the library's source of time: [Real] in production and
+// under testing/synctest, and [Fake] for tests that step time by hand.
+package clock
+
+import "time"
+
+// Clock tells the time and makes timers. Its methods match package time's
+// functions of the same names and must be safe for concurrent use.
+type Clock interface {
+	Now() time.Time
+	Since(t time.Time) time.Duration
+	NewTimer(d time.Duration) Timer
+	AfterFunc(d time.Duration, f func()) Timer
+}
+
+// Timer behaves like [time.Timer]: after Stop or Reset returns, no earlier
+// tick is received. C is nil for a timer made by AfterFunc.
+type Timer interface {
+	C() <-chan time.Time
+	Stop() bool
+	Reset(d time.Duration) bool
+}
+
+// Real is the Clock of package time.
+type Real struct{}
+
+// Now calls [time.Now].
+func (Real) Now() time.Time { return time.Now() }
+
+// Since calls [time.Since], which costs about half as much as Now.
+func (Real) Since(t time.Time) time.Duration { return time.Since(t) }
+
+// NewTimer calls [time.NewTimer].
+func (Real) NewTimer(d time.Duration) Timer { return realTimer{time.NewTimer(d)} }
+
+// AfterFunc calls [time.AfterFunc].
+func (Real) AfterFunc(d time.Duration, f func()) Timer { return realTimer{time.AfterFunc(d, f)} }
+
+type realTimer struct{ *time.Timer }
+
+func (t realTimer) C() <-chan time.Time { return t.Timer.C }

@@ -1,0 +1,66 @@
+package policy
+
+import (
+	"time"
+
+	"google.golang.org/grpc/codes"
+)
+
+// Fate is what became of a failed attempt. It decides whether a repeat is
+// safe, while the code decides whether one can help.
+type Fate uint8
+
+const (
+	// FateUnknown means that the server may have acted. Only an idempotent
+	// call is repeated.
+	FateUnknown Fate = iota
+	// NotSent means that nothing reached the server. Any call is repeated.
+	NotSent
+	// Refused means that the server itself turned the attempt away. Any call
+	// is repeated unless it is marked at-most-once.
+	Refused
+)
+
+// Failure describes one failed attempt in the same terms for every protocol.
+type Failure struct {
+	// Err is the error as it occurred. For an HTTP response it is a
+	// [*ResponseError].
+	Err error
+	// Code picks the row of the table.
+	Code codes.Code
+	// Fate is what became of the attempt.
+	Fate Fate
+	// Final means that no retry can help, whatever the table says: a daily
+	// quota is spent, say, or a certificate is bad.
+	Final bool
+	// Unrecognized means that Code is Unknown because Err is of no known kind.
+	Unrecognized bool
+	// HTTPStatus is the response's status, or 0 if there was none.
+	HTTPStatus int
+	// Wait is how long the server said to wait, or 0.
+	Wait time.Duration
+	// Quota is the quota that the server named, if any.
+	Quota Quota
+	// Cause and Advice replace the table's when more is known. They never
+	// hold text from the request or the response, so they are safe to log.
+	Cause, Advice string
+}
+
+// Quota is a limit as a server described it. Each field is zero if not stated.
+type Quota struct {
+	// Name identifies the quota on the server.
+	Name string
+	// Limit is how much each Period allows.
+	Limit int64
+	// Period is the length of the quota's window.
+	Period time.Duration
+}
+
+// Allowance is what a response's rate-limit headers say is left of a quota.
+type Allowance struct {
+	Quota
+	// Remaining is how many more requests the server will take before Reset.
+	Remaining int64
+	// Reset is the time until the quota refills. It is positive.
+	Reset time.Duration
+}
