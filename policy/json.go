@@ -1,0 +1,90 @@
+package policy
+
+import (
+	"encoding/json"
+	"strconv"
+	"strings"
+)
+
+const (
+	// maxText is how much of a body or message is read.
+	maxText      = 64 << 10
+	maxJSONDepth = 32
+)
+
+// node is a JSON value. Error bodies are read as a tree, not into structs,
+// because they arrive cut short and disagree on each field's type and spelling.
+type node struct {
+	key      string // folded; empty in an array
+	text     string // a scalar as text
+	children []node
+}
+
+// parseJSON returns as much of a leading object or array as can be read.
+func parseJSON(text string) node {
+	var root node
+	text = strings.TrimLeft(text, "\ufeff \t\r\n")
+	if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
+		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder.UseNumber()
+		root.decode(decoder, 0)
+	}
+	return root
+}
+
+func (n *node) decode(decoder *json.Decoder, depth int) (whole bool) {
+	token, err := decoder.Token()
+	if err != nil || depth > maxJSONDepth {
+		return false
+	}
+	switch token := token.(type) {
+	case string:
+		n.text = token
+	case json.Number:
+		n.text = token.String()
+	case bool:
+		n.text = strconv.FormatBool(token)
+	case json.Delim:
+		for decoder.More() {
+			var child node
+			if token == '{' {
+				key, err := decoder.Token()
+				if err != nil {
+					return false
+				}
+				name, _ := key.(string)
+				child.key = fold(name)
+			}
+			whole := child.decode(decoder, depth+1)
+			n.children = append(n.children, child)
+			if !whole {
+				return false
+			}
+		}
+		_, err = decoder.Token()
+	}
+	return err == nil
+}
+
+// get returns the member with the folded key, or an empty node.
+func (n node) get(key string) node {
+	for _, child := range n.children {
+		if child.key == key {
+			return child
+		}
+	}
+	return node{}
+}
+
+// fold makes retry_after, Retry-After and retryAfter the same word.
+func fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '_' || r == '-' || r == ' ' {
+			return -1
+		}
+		return r
+	}, strings.ToLower(name))
+}
+
+// clip returns the part of text that is read.
+func clip[T string | []byte](text T) string { return string(text[:min(len(text), maxText)]) }

@@ -1,0 +1,90 @@
+package policy
+
+import (
+	"cmp"
+	"net/http"
+
+	"google.golang.org/grpc/codes"
+)
+
+// Codes of JSON-RPC 2.0 and of MCP. Servers give the rest of -32000 to -32099
+// their own meanings, so only the message and the data tell what those are.
+const (
+	rpcParseError       = -32700
+	rpcInvalidRequest   = -32600
+	rpcMethodNotFound   = -32601
+	rpcInvalidParams    = -32602
+	rpcInternalError    = -32603
+	mcpResourceNotFound = -32002
+)
+
+// FromJSONRPC describes a JSON-RPC error; data is its raw data member, if any.
+// The caller sets Err.
+func FromJSONRPC(code int64, message string, data []byte) Failure {
+	var r report
+	fallback := codes.Unknown
+	switch {
+	case code == rpcParseError, code == rpcInvalidParams:
+		return Failure{Code: codes.InvalidArgument}
+	case code == rpcMethodNotFound:
+		return Failure{Code: codes.Unimplemented}
+	case code == rpcInvalidRequest: // Some servers refuse anything with it.
+		fallback = codes.InvalidArgument
+	case code == rpcInternalError:
+		fallback = codes.Internal
+	case code == mcpResourceNotFound:
+		fallback = codes.NotFound
+	case code >= 400 && code <= 599:
+		r.httpStatus = int(code)
+	}
+	return fromMessage(r, message, data, fallback)
+}
+
+// FromToolResult describes an MCP tool result that has isError set; text is its
+// joined text content, and structured its raw structured content, if any. A
+// tool's ordinary error has code Unknown, which is not retried. The caller
+// sets Err.
+func FromToolResult(text string, structured []byte) Failure {
+	return fromMessage(report{}, text, structured, codes.Unknown)
+}
+
+// fromMessage believes fields before prose.
+func fromMessage(r report, text string, data []byte, fallback codes.Code) Failure {
+	text = clip(text)
+	fields := parseJSON(clip(data))
+	r.addJSON(fields)
+	said := readProse(text)
+	r.addJSON(said.embedded)
+	if said.code == codes.OK && r.message != "" {
+		inner := readProse(r.message)
+		inner.indirect = inner.indirect || said.indirect
+		said = inner
+	}
+
+	f := Failure{Code: r.code}
+	if f.Code == codes.OK && r.httpStatus != 0 {
+		f.Code = codeOfStatus(r.httpStatus)
+	}
+	if f.Code == codes.PermissionDenied && (r.shortage > noShortage || said.code == codes.ResourceExhausted) {
+		f.Code = codes.ResourceExhausted // As with an HTTP 403.
+	}
+	f.Code = cmp.Or(f.Code, said.code, fallback)
+	if !isPassing(f.Code) {
+		return f
+	}
+
+	whole := text + "\n" + r.message
+	r.wait = cmp.Or(r.wait, proseWait(whole))
+	if f.Code == codes.ResourceExhausted {
+		if r.quota.Period == 0 {
+			r.addProsePeriod(whole)
+		}
+		gateway := r.httpStatus == http.StatusBadGateway || r.httpStatus == http.StatusGatewayTimeout
+		if !said.indirect && !gateway && !mentionsWork(whole) && !showsBrokenConnection(whole, f.Code) {
+			f.Fate = Refused
+		}
+	}
+	r.apply(&f)
+	f.Final = f.Final || r.final
+	return f
+}
