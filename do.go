@@ -1,0 +1,90 @@
+package retry
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/retry/retry/policy"
+)
+
+// Do calls fn until it returns nil or a retry can't help, and then returns nil
+// or an [*Error]. Calling Do declares fn safe to repeat, so it also retries an
+// error that it knows nothing about; return [Permanent] to stop.
+//
+// Unless given [Using], Do has the default policy and shares nothing.
+func Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option) error {
+	return (*Retrier)(nil).Do(ctx, fn, opts...)
+}
+
+// Do is the function [Do] with r's policy and shared state.
+func (r *Retrier) Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option) error {
+	var call Call
+	call.beginFunc(ctx, r, opts)
+	defer call.End()
+	for {
+		attemptCtx, err := call.Next()
+		if err != nil {
+			return err
+		}
+		if err = fn(attemptCtx); err == nil {
+			call.Succeed()
+			return nil
+		}
+		if err = call.Fail(policy.FromError(err)); err != nil {
+			return err
+		}
+	}
+}
+
+// DoValue is [Do] for a function with a result. It returns the last attempt's.
+func DoValue[T any](ctx context.Context, fn func(ctx context.Context) (T, error), opts ...Option) (T, error) {
+	var value T
+	err := Do(ctx, func(ctx context.Context) (err error) {
+		value, err = fn(ctx)
+		return err
+	}, opts...)
+	return value, err
+}
+
+// DoHedged is [DoValue] for a function that may run beside itself. When an
+// attempt has taken Config.HedgeAfter, a second one starts; the first success
+// wins, and the other's context is cancelled and its result dropped.
+func DoHedged[T any](ctx context.Context, fn func(ctx context.Context) (T, error), opts ...Option) (T, error) {
+	try := func(ctx context.Context) (T, *policy.Failure) {
+		value, err := fn(ctx)
+		if err != nil {
+			return value, new(policy.FromError(err))
+		}
+		return value, nil
+	}
+	var (
+		call    Call
+		value   T
+		failure *policy.Failure
+	)
+	call.beginFunc(ctx, nil, opts)
+	defer call.End()
+	for {
+		attemptCtx, err := call.Next()
+		if err != nil {
+			return value, err
+		}
+		if value, failure = Race(attemptCtx, &call, try, nil); failure == nil {
+			call.Succeed()
+			return value, nil
+		}
+		if err = call.Fail(*failure); err != nil {
+			return value, err
+		}
+	}
+}
+
+func (c *Call) beginFunc(ctx context.Context, r *Retrier, opts []Option) {
+	s := scopeOf(ctx)
+	o := s.overrides
+	if len(opts) > 0 {
+		applied := o.apply(opts)
+		o = &applied
+	}
+	c.begin(ctx, cmp.Or(r, o.retrier), &Target{Protocol: Func, Method: o.method}, s, o)
+}

@@ -1,0 +1,129 @@
+package retry
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
+)
+
+// EventKind says what an [Event] reports.
+type EventKind string
+
+// A call emits EventAttempt for each attempt, EventRetry for each that fails
+// and is to be repeated, and at last EventSuccess or EventGiveUp.
+const (
+	// EventAttempt reports an attempt about to be sent, and its Timeout.
+	EventAttempt EventKind = "attempt"
+	// EventHedge is EventAttempt for one that runs beside another.
+	EventHedge EventKind = "hedge"
+	// EventRetry reports a Failure and the Wait before the next attempt.
+	EventRetry EventKind = "retry"
+	// EventWaited reports the Wait that a hold or a limit has just imposed.
+	EventWaited EventKind = "waited"
+	// EventSuccess reports an attempt that succeeded.
+	EventSuccess EventKind = "success"
+	// EventGiveUp reports the last Failure and the Reason for stopping.
+	EventGiveUp EventKind = "give_up"
+	// EventHoldStart reports that calls to Target whose method starts with
+	// Method are now held, and the Failure that they keep meeting.
+	EventHoldStart EventKind = "hold_start"
+	// EventHoldEnd reports that they flow freely again; Wait is how long it took.
+	EventHoldEnd EventKind = "hold_end"
+	// EventStoreDown reports that the LimitStore failed, with its error in
+	// Failure.Err, and that limits are now kept locally.
+	EventStoreDown EventKind = "store_down"
+	// EventStoreUp reports that limits are shared again.
+	EventStoreUp EventKind = "store_up"
+)
+
+// Event is one step in a call or in the state that calls share. Each kind sets
+// the fields that its comment names; those of calls also set Protocol, Target,
+// Verb, Method and Attempt.
+type Event struct {
+	Kind     EventKind
+	Protocol Protocol
+	// Target is the call's [Key], or else its host.
+	Target string
+	// Verb is the HTTP method, if any.
+	Verb string
+	// Method is the URL's path, the RPC's full name or the function's [Method].
+	Method string
+	// Attempt counts from 1.
+	Attempt int
+	Timeout time.Duration
+	Wait    time.Duration
+	// Failure's Err prints without the query and password of any URL.
+	Failure policy.Failure
+	Reason  Reason
+}
+
+func (r *Retrier) emit(ctx context.Context, e Event) {
+	if e.Failure.Code != 0 {
+		e.Failure = describe(e.Failure)
+	}
+	if e.Failure.Err != nil {
+		e.Failure.Err = redactedError{e.Failure.Err}
+	}
+	if r.onEvent != nil {
+		r.onEvent(ctx, e)
+	}
+	if level := e.level(); r.logger != nil && r.logger.Enabled(ctx, level) {
+		r.logger.LogAttrs(ctx, level, "retry: "+string(e.Kind), e.attrs()...)
+	}
+}
+
+func (r *Retrier) emitChange(c quota.Change) {
+	if !r.observed {
+		return
+	}
+	e := Event{Target: c.Target, Verb: c.Verb, Method: c.Prefix, Wait: c.Lasted}
+	switch c.Kind {
+	case quota.HoldStarted:
+		e.Kind, e.Failure = EventHoldStart, failureOf(c.Last)
+	case quota.HoldEnded:
+		e.Kind = EventHoldEnd
+	case quota.StoreFailed:
+		e.Kind, e.Failure.Err = EventStoreDown, c.Err
+	case quota.StoreRecovered:
+		e.Kind = EventStoreUp
+	}
+	r.emit(context.Background(), e)
+}
+
+func (e *Event) level() slog.Level {
+	switch e.Kind {
+	case EventHoldStart, EventHoldEnd, EventStoreDown, EventStoreUp:
+		return slog.LevelWarn
+	case EventRetry, EventGiveUp:
+		return slog.LevelInfo
+	default:
+		return slog.LevelDebug
+	}
+}
+
+// attrs leaves out the failure's text, in which a server may echo a secret.
+func (e *Event) attrs() []slog.Attr {
+	attrs := make([]slog.Attr, 0, 12)
+	add := func(set bool, attr slog.Attr) {
+		if set {
+			attrs = append(attrs, attr)
+		}
+	}
+	f := &e.Failure
+	add(e.Target != "", slog.String("target", e.Target))
+	add(e.Verb != "", slog.String("verb", e.Verb))
+	add(e.Method != "", slog.String("method", e.Method))
+	add(e.Attempt > 0, slog.Int("attempt", e.Attempt))
+	add(e.Timeout > 0, slog.Duration("timeout", e.Timeout))
+	add(f.Code != 0, slog.String("code", policy.Lookup(f.Code).Name()))
+	add(f.HTTPStatus != 0, slog.Int("status", f.HTTPStatus))
+	add(f.Cause != "", slog.String("cause", f.Cause))
+	add(f.Quota.Name != "", slog.String("quota", f.Quota.Name))
+	add(e.Wait > 0, slog.Duration("wait", e.Wait))
+	add(e.Reason != "", slog.String("reason", string(e.Reason)))
+	add(e.Reason != "" && f.Advice != "", slog.String("advice", f.Advice))
+	return attrs
+}

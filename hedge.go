@@ -1,0 +1,131 @@
+package retry
+
+import (
+	"context"
+	"slices"
+
+	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
+)
+
+// Hedged reports whether [Race] may add attempts to this call, so that an
+// adapter can keep to a cheaper path when it won't.
+func (c *Call) Hedged() bool {
+	return c.settings.hedgeAfter > 0 && c.attempts < c.limit && !c.committed && c.Idempotent()
+}
+
+// Race makes the attempt that [Call.Next] returned ctx for. If the call is
+// hedged and the attempt is slow, it runs try again beside it. It returns the
+// first success or the first failure that rules out a retry, or else the last
+// failure; the adapter then reports that with Succeed or Fail.
+//
+// The contexts of the other attempts are cancelled and their values go to
+// discard, which may be nil. Race waits for them, as they share the caller's
+// request, except for a function's, which might ignore its context. A panic in
+// try reaches Race's caller unless Race has returned.
+func Race[T any](ctx context.Context, c *Call, try func(context.Context) (T, *policy.Failure), discard func(T)) (T, *policy.Failure) {
+	if !c.Hedged() {
+		return try(ctx)
+	}
+	r := race[T]{try: try, discard: discard, finished: make(chan *runner[T]), over: make(chan struct{})}
+	defer r.end(c.protocol != Func)
+	c.ticket.EarnHedge()
+	r.start(ctx, c.ticket.HandOver())
+
+	timer := c.retrier.clock.NewTimer(c.settings.hedgeAfter)
+	defer timer.Stop()
+	for hedges := 0; ; {
+		select {
+		case <-timer.C():
+			ticket, ok := c.ticket.Hedge(ctx)
+			if !ok {
+				continue
+			}
+			c.attempts++
+			if c.retrier.observed {
+				c.emit(Event{Kind: EventHedge})
+			}
+			r.start(c.newScope(ctx, ticket.Lease()), ticket)
+			if hedges++; hedges < c.settings.maxHedges && c.attempts < c.limit {
+				timer.Reset(c.settings.hedgeAfter)
+			}
+
+		case done := <-r.finished:
+			r.running = slices.DeleteFunc(r.running, func(other *runner[T]) bool { return other == done })
+			if done.failure != nil && len(r.running) > 0 {
+				got := c.retrier.read(*done.failure)
+				if action := c.actionFor(&got); action != policy.Stop {
+					c.report(&done.ticket, &got, action)
+					if got.Wait > 0 {
+						timer.Stop()
+					}
+					r.drop(done)
+					continue
+				}
+			}
+			c.ticket, c.cancelAttempt = done.ticket, joinCancels(done.cancel, c.cancelAttempt)
+			if done.panicked != nil {
+				panic(done.panicked)
+			}
+			return done.value, done.failure
+		}
+	}
+}
+
+type race[T any] struct {
+	try      func(context.Context) (T, *policy.Failure)
+	discard  func(T)
+	running  []*runner[T]
+	finished chan *runner[T]
+	over     chan struct{}
+}
+
+type runner[T any] struct {
+	ticket   quota.Ticket
+	cancel   context.CancelFunc
+	value    T
+	failure  *policy.Failure
+	panicked any
+}
+
+func (r *race[T]) start(ctx context.Context, ticket quota.Ticket) {
+	run := &runner[T]{ticket: ticket}
+	ctx, run.cancel = context.WithCancel(ctx)
+	r.running = append(r.running, run)
+	go func() {
+		// Stays in place if try calls runtime.Goexit.
+		run.panicked = "retry: a hedged attempt exited its goroutine"
+		defer func() {
+			if p := recover(); p != nil {
+				run.panicked = p
+			}
+			select {
+			case r.finished <- run:
+			case <-r.over:
+				r.drop(run)
+			}
+		}()
+		run.value, run.failure = r.try(ctx)
+		run.panicked = nil
+	}()
+}
+
+func (r *race[T]) drop(run *runner[T]) {
+	if r.discard != nil && run.panicked == nil {
+		r.discard(run.value)
+	}
+	run.cancel()
+	run.ticket.Close()
+}
+
+func (r *race[T]) end(waitForLosers bool) {
+	for _, run := range r.running {
+		run.cancel()
+	}
+	if waitForLosers {
+		for range r.running {
+			r.drop(<-r.finished)
+		}
+	}
+	close(r.over)
+}

@@ -1,0 +1,78 @@
+// Package pattern matches calls against the method patterns of rules and limits.
+package pattern
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// Set matches a call if any of its patterns does.
+type Set []pattern
+
+type pattern struct {
+	verb string
+	// name serves calls that have no host; host and path are its two halves.
+	name, host, path glob
+}
+
+// Compile reads patterns of the form "[VERB ][host]/path" or "name", in which
+// * stands for any run of characters.
+func Compile(texts []string) (Set, error) {
+	set := make(Set, len(texts))
+	for i, text := range texts {
+		p := &set[i]
+		rest := strings.TrimSpace(text)
+		if verb, after, ok := strings.Cut(rest, " "); ok && strings.Contains(after, "/") && isWord(verb) {
+			p.verb, rest = strings.ToUpper(verb), strings.TrimSpace(after)
+		}
+		if rest == "" || strings.Contains(rest, "://") || strings.Contains(rest, "?") {
+			return nil, fmt.Errorf(`Methods[%d] must be a name or "[VERB ][host]/path", with no scheme or query`, i)
+		}
+		p.name = strings.Split(rest, "*")
+		p.path = p.name
+		if slash := strings.IndexByte(rest, '/'); slash > 0 {
+			p.host = strings.Split(strings.ToLower(rest[:slash]), "*")
+			p.path = strings.Split(rest[slash:], "*")
+		}
+	}
+	return set, nil
+}
+
+func isWord(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsLetter(r) })
+}
+
+// Match reports whether the call fits a pattern. Functions have no verb or host.
+func (s Set) Match(verb, host, path string) bool {
+	for i := range s {
+		if s[i].match(verb, host, path) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *pattern) match(verb, host, path string) bool {
+	switch {
+	case p.verb != "" && p.verb != verb:
+		return false
+	case host == "":
+		return p.name.match(path)
+	}
+	return p.path.match(path) && (p.host == nil || p.host.match(strings.ToLower(host)))
+}
+
+// glob holds the literal text between the stars.
+type glob []string
+
+func (g glob) match(s string) bool {
+	if len(g) == 1 {
+		return s == g[0]
+	}
+	s, ok := strings.CutPrefix(s, g[0])
+	for i := 1; ok && i < len(g)-1; i++ {
+		_, s, ok = strings.Cut(s, g[i])
+	}
+	return ok && strings.HasSuffix(s, g[len(g)-1])
+}

@@ -1,0 +1,278 @@
+package quota
+
+import (
+	"cmp"
+	"time"
+)
+
+// control decides when a hold lets the next attempt go. It is a state machine
+// that takes the time as an argument and knows nothing of goroutines.
+//
+//	held:    one probe at a time, at growing gaps. A success leads to ramping,
+//	         or to pacing if the server was seen to refill steadily.
+//	ramping: the attempts in flight grow with each success, as in TCP's slow
+//	         start. A run of refusals leads back to held.
+//	pacing:  attempts are spaced at the rate that the server was seen to take.
+//
+// docs/holds.md has the diagram and the reasons.
+type control struct {
+	phase phase
+	// epoch changes with the phase. An outcome from an earlier one is old news.
+	epoch int
+	began instant
+	// throttled says that the latest refusal was a quota's, not an outage's.
+	throttled bool
+	// lag is how long a refusal takes to come back, or 0 if not yet known.
+	lag         time.Duration
+	statedUntil instant
+	// delayedAt is the last time that a call had to wait.
+	delayedAt instant
+
+	// leases are the attempts sent in this epoch, the oldest first, from the
+	// grant numbered firstLease on. inFlight of them are still open.
+	leases     []lease
+	firstLease int
+	inFlight   int
+
+	// admitted counts the attempts that the server has taken since the probe
+	// that was sent at openedAt. It last ran dry at dryAt.
+	admitted        int
+	openedAt, dryAt instant
+	// freshServedAt is when a call that came after openedAt last succeeded.
+	freshServedAt instant
+
+	probing probing
+	memory  memory
+	ramp    ramp
+	pace    pace
+}
+
+type phase uint8
+
+const (
+	held phase = iota
+	ramping
+	pacing
+)
+
+// lease is an attempt's place among those in flight. It expires, so that a long
+// poll or an idle stream blocks nobody.
+type lease struct {
+	sentAt instant
+	open   bool
+}
+
+// grant is what an attempt was sent under.
+type grant struct {
+	epoch, number int
+	sentAt        instant
+	// fresh marks a call that has neither failed nor sat out the hold.
+	fresh bool
+}
+
+func newControl(now instant, lag time.Duration, o *Outcome) control {
+	c := control{
+		began: now, lag: lag, statedUntil: longAgo, delayedAt: now,
+		openedAt: now, dryAt: now, freshServedAt: longAgo,
+	}
+	c.ramp.tolerance = baseTolerance
+	c.noteAnswer(now, o)
+	c.probing = probing{since: now, sentAt: now, failedAt: longAgo, arrivedAt: longAgo}
+	return c
+}
+
+func (c *control) noteAnswer(now instant, o *Outcome) {
+	c.throttled = o.Signal == Throttled
+	if o.Wait > 0 {
+		c.statedUntil = now + o.Wait
+	}
+	if o.Limit > 0 && o.Period > 0 && c.memory.size == 0 && c.phase == held && c.epoch == 0 {
+		c.memory.statedSize = int(min(o.Limit, 1<<30))
+	}
+}
+
+func (c *control) noteDelay(now instant) { c.delayedAt = now }
+
+func (c *control) noteArrival(now instant) { c.probing.arrivedAt = now }
+
+// calm reports that calls have flowed freely for long enough to drop the hold.
+func (c *control) calm(now instant) bool {
+	quiet := max(2*time.Second, 4*c.lag, c.memory.period)
+	return c.phase != held && now-max(c.delayedAt, c.openedAt) > quiet
+}
+
+// nextSend returns when an attempt may go, if nothing comes back before then. A
+// waiter needs a probe by urgentAt.
+func (c *control) nextSend(now, urgentAt instant) instant {
+	c.advance(now)
+	expiry := never
+	if c.inFlight > 0 {
+		expiry = c.leases[0].sentAt + c.leaseTime()
+	}
+	switch {
+	case c.phase == pacing:
+		return c.pace.nextAt
+	case c.phase == ramping && c.inFlight < int(c.ramp.window):
+		return now
+	case c.phase == ramping:
+		return expiry
+	case c.inFlight > 0:
+		// A slow refusal must not stretch the gaps without end.
+		if next := max(c.nextProbe(urgentAt), c.probing.sentAt+busyGap); next < expiry {
+			return next
+		}
+		return expiry
+	}
+	return c.nextProbe(urgentAt)
+}
+
+// leaseTime is how long it takes to be fairly sure that no refusal is coming.
+// After an outage silence may mean a queue, so it is trusted less.
+func (c *control) leaseTime() time.Duration {
+	if c.throttled && c.lag > 0 {
+		return 2*c.lag + 5*time.Millisecond
+	}
+	return time.Second
+}
+
+// send records an attempt by a call that first met the trouble at since.
+func (c *control) send(now instant, first bool, since instant) grant {
+	g := grant{epoch: c.epoch, number: c.firstLease + len(c.leases), sentAt: now, fresh: first && since >= c.openedAt}
+	switch c.phase {
+	case held:
+		c.probing.sentAt = now
+	case ramping:
+		c.brake(g.number)
+	case pacing:
+		c.pace.sent(now)
+	}
+	c.leases = append(c.leases, lease{sentAt: now, open: true})
+	c.inFlight++
+	return g
+}
+
+// advance expires leases. An attempt that outlasts any refusal was accepted.
+func (c *control) advance(now instant) {
+	for len(c.leases) > 0 {
+		first, leaseTime := c.leases[0], c.leaseTime()
+		if first.open && now < first.sentAt+leaseTime {
+			return
+		}
+		number := c.firstLease
+		c.leases, c.firstLease = c.leases[1:], number+1
+		if !first.open {
+			continue
+		}
+		c.inFlight--
+		if c.trustsSilence() {
+			c.accept(first.sentAt+leaseTime, grant{epoch: c.epoch, number: number, sentAt: first.sentAt}, leaseTime)
+		}
+	}
+}
+
+func (c *control) trustsSilence() bool { return c.leaseTime() >= 2*c.lag }
+
+// settle takes an attempt's outcome, and reports whether it was a failed probe.
+func (c *control) settle(now instant, g grant, latency time.Duration, o *Outcome) bool {
+	c.advance(now)
+	current := g.epoch == c.epoch
+	// counted is set if silence has stood in for this outcome already.
+	counted := g.number < c.firstLease && c.trustsSilence() && now-g.sentAt >= c.leaseTime()
+	if i := g.number - c.firstLease; current && i >= 0 {
+		c.leases[i].open = false
+		c.inFlight--
+	}
+
+	switch o.Signal {
+	case Silent:
+		if current && c.phase == held {
+			c.probing.sentAt = longAgo
+		}
+		return false
+	case Served:
+		if g.fresh {
+			c.freshServedAt = now
+		}
+		if !counted {
+			c.accept(now, g, latency)
+		}
+		return false
+	}
+
+	c.lag = max(latency, (3*cmp.Or(c.lag, latency)+latency)/4, time.Microsecond)
+	if counted && g.sentAt >= c.openedAt {
+		c.admitted = max(c.admitted-1, 0)
+	}
+	switch {
+	case !current:
+	case c.phase == held:
+		c.probing.fail(g.sentAt)
+		c.dryAt = g.sentAt
+		return true
+	case !g.fresh && now-c.freshServedAt < time.Second:
+		// New calls are getting through, so this one fails for its own reasons.
+	case c.phase == ramping:
+		if c.rampRefused(g) {
+			c.close(now, g.sentAt)
+		}
+	default:
+		c.paceRefused(now, g)
+	}
+	return false
+}
+
+func (c *control) accept(now instant, g grant, latency time.Duration) {
+	current := g.epoch == c.epoch
+	if current && c.phase == held {
+		c.open(now, g.sentAt, latency)
+	}
+	if g.sentAt >= c.openedAt {
+		c.admitted++
+	}
+	switch {
+	case !current:
+	case c.phase == ramping:
+		c.ramp.accepted(g.number, latency)
+	case c.phase == pacing:
+		c.pace.accepted(g.sentAt)
+	}
+}
+
+func (c *control) enter(p phase) {
+	c.phase, c.epoch = p, c.epoch+1
+	c.firstLease += len(c.leases)
+	c.leases, c.inFlight = nil, 0
+}
+
+// close starts holding, as the attempt sent at refusedAt found the server dry.
+func (c *control) close(now, refusedAt instant) {
+	c.probing = probing{
+		since: now, sentAt: now, failedAt: longAgo, arrivedAt: longAgo,
+		cycle: refusedAt - c.dryAt, wasPacing: c.phase == pacing,
+	}
+	c.dryAt = refusedAt
+	c.enter(held)
+}
+
+// open lets callers back, as the probe sent at probedAt got through.
+func (c *control) open(now, probedAt instant, latency time.Duration) {
+	p, closedFor := &c.probing, probedAt-c.probing.since
+	lag := cmp.Or(c.lag, min(latency, time.Second/2))
+	// A window stays shut for most of its cycle. A server that is back much
+	// sooner, or lets only a call or two through each time, refills steadily.
+	steady := c.admitted > 0 && p.cycle > 0 && (closedFor < p.cycle/2 || c.throttled && c.admitted <= 2)
+	switch {
+	case p.wasPacing && closedFor <= max(time.Second, 4*c.pace.interval(), 2*lag):
+		c.memory = memory{}
+		c.pace.restart(now)
+		c.enter(pacing)
+	case !p.wasPacing && steady:
+		c.memory = memory{}
+		c.pace = newPace(now, float64(c.admitted)/p.cycle.Seconds(), lag)
+		c.enter(pacing)
+	default:
+		c.remember(probedAt)
+		c.startRamp(closedFor, lag)
+	}
+	c.admitted, c.openedAt, c.delayedAt = 0, probedAt, now
+}

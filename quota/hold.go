@@ -1,0 +1,294 @@
+package quota
+
+import (
+	"time"
+
+	"github.com/retry/retry/clock"
+)
+
+// hold queues the calls of one scope and lets them go when its control says so.
+// The trouble's lock guards it.
+type hold struct {
+	watch   *watch
+	scope   scope
+	control control
+	// last is the server's latest refusal.
+	last Answer
+	// servedAt is the time of the latest success, and usedAt that of the latest
+	// call or outcome.
+	servedAt, usedAt instant
+	ended            bool
+
+	// Waiters move to late when their deadline is close, so that under lasting
+	// overload the server's capacity goes to calls that can still use it.
+	waiting, late queue
+	turns         int
+	// urgentAt is the earliest that a waiter needs a probe to be sent.
+	urgentAt instant
+	timer    clock.Timer
+	timerAt  instant
+}
+
+const (
+	// holdIdle is how long a hold outlives its last call.
+	holdIdle = time.Minute
+	// oldestEvery is how often the oldest waiter goes first while new calls
+	// otherwise do.
+	oldestEvery = 8
+	// probeChoice bounds the search for the best probe.
+	probeChoice = 64
+)
+
+func startHold(w *watch, s scope, now instant, o *Outcome) *hold {
+	h := &hold{
+		watch: w, scope: s, last: o.Answer, control: newControl(now, w.history.lag, o),
+		servedAt: longAgo, usedAt: now, urgentAt: never, timerAt: never,
+	}
+	h.announce(Change{Kind: HoldStarted, Last: o.Answer})
+	return h
+}
+
+func (h *hold) announce(c Change) {
+	tr := h.watch.trouble
+	c.Target, c.Verb, c.Prefix = tr.target.name, h.scope.verb, h.scope.prefix
+	tr.changes = append(tr.changes, c)
+}
+
+func (h *hold) empty() bool { return h.waiting.front == nil && h.late.front == nil }
+
+// endIfOver ends a hold that nobody is waiting on or is likely to need.
+func (h *hold) endIfOver(now instant) bool {
+	c := &h.control
+	c.advance(now)
+	idle := now-max(h.usedAt, c.statedUntil) > max(holdIdle, c.memory.period)
+	if h.ended || !h.empty() || !c.calm(now) && !idle {
+		return h.ended
+	}
+	h.end(now)
+	return true
+}
+
+func (h *hold) end(now instant) {
+	h.ended = true
+	delete(h.watch.holds, h.scope)
+	h.watch.history.forget(h.scope)
+	h.announce(Change{Kind: HoldEnded, Lasted: now - h.control.began})
+}
+
+// pass waits for the call's turn, and returns the time. It gives up the
+// trouble's lock meanwhile.
+func (h *hold) pass(w *wait, me *trace, now instant) (instant, *Refusal) {
+	if h.endIfOver(now) {
+		return now, nil
+	}
+	c := &h.control
+	// Only a retry can tell that it is alone: a new call may lead a burst.
+	if me.failures > 0 && h.empty() && !h.watch.crowded(now) {
+		h.end(now)
+		return now, nil
+	}
+	h.usedAt = now
+	me.queuedAt, me.deadline, me.refusal = now, w.deadline(now), nil
+	if me.failures == 0 {
+		c.noteArrival(now)
+	}
+	next := c.nextSend(now, min(h.urgentAt, h.urgency(me)))
+	if h.empty() && next <= now {
+		h.let(me, now)
+		return now, nil
+	}
+
+	c.noteDelay(now)
+	hopeless := c.phase == held && c.inFlight == 0 && c.nextSend(now, now) >= me.deadline
+	if hopeless || w.gate.cfg.Hold == HoldFailFast {
+		return now, h.refusal(Held, now)
+	}
+	if !w.enlist() {
+		return now, h.refusal(TooManyWaiters, now)
+	}
+	defer w.delist()
+	waiter := newWaiter()
+	waiter.trace = me
+	h.waiting.push(waiter)
+	h.noteStatedWait(me, now)
+	h.urgentAt = min(h.urgentAt, h.urgency(me))
+	h.dispatch(now)
+
+	tr := h.watch.trouble
+	tr.unlock()
+	now, stayed := w.block(waiter.signal, now, never)
+	tr.mu.Lock()
+	if waiter.queue != nil {
+		waiter.leave()
+		h.dispatch(now)
+	}
+	if !stayed && me.refusal == nil {
+		me.refusal = h.refusal(Held, now)
+	}
+	return now, me.refusal
+}
+
+func (h *hold) refusal(kind RefusalKind, now instant) *Refusal {
+	r := &Refusal{Kind: kind, Last: h.last, Wait: max(h.control.statedUntil-now, 0)}
+	r.Last.Wait = r.Wait
+	return r
+}
+
+func (h *hold) let(me *trace, now instant) {
+	me.hold, me.grant = h, h.control.send(now, me.failures == 0, me.since)
+}
+
+// dispatch lets waiters go for as long as the control allows, and sets the
+// timer for when it next may. The timer runs only while someone waits.
+func (h *hold) dispatch(now instant) {
+	next := never
+	for !h.empty() {
+		h.control.noteDelay(now)
+		if next = h.control.nextSend(now, h.urgentAt); next > now {
+			break
+		}
+		next = never
+		w := h.pick(now)
+		w.leave()
+		h.let(w.trace, now)
+		w.wake()
+	}
+	if h.empty() {
+		h.urgentAt = never
+	}
+	switch {
+	case next == h.timerAt:
+	case next == never:
+		h.timer.Stop()
+		h.timer = nil
+	case h.timer == nil:
+		h.timer = h.watch.trouble.target.gate.cfg.Clock.AfterFunc(next-now, h.tick)
+	default:
+		h.timer.Reset(next - now)
+	}
+	h.timerAt = next
+}
+
+func (h *hold) tick() {
+	tr := h.watch.trouble
+	tr.mu.Lock()
+	defer tr.unlock()
+	if h.timer != nil {
+		h.timerAt = longAgo
+		h.dispatch(tr.target.gate.now())
+	}
+}
+
+// pick chooses who goes next.
+func (h *hold) pick(now instant) *waiter {
+	for w := h.waiting.front; w != nil && w.trace.nearDeadline(now); w = h.waiting.front {
+		w.leave()
+		h.late.push(w)
+	}
+	newest := h.waiting.back
+	if newest == nil {
+		return h.late.back
+	}
+	switch h.control.phase {
+	case held:
+		// A call that has never failed is the fairest test of the server, and
+		// has the most attempts to spare.
+		best := newest
+		for w, n := newest, 0; w != nil && n < probeChoice && best.trace.failures > 0; w, n = w.prev, n+1 {
+			if w.trace.failures < best.trace.failures {
+				best = w
+			}
+		}
+		return best
+	case ramping:
+		// New calls stay fast while the backlog drains.
+		h.turns++
+		if h.turns%oldestEvery != 0 && now-newest.trace.queuedAt < time.Second {
+			return newest
+		}
+	}
+	return h.waiting.front
+}
+
+func (me *trace) nearDeadline(now instant) bool {
+	return me.deadline < never && me.deadline-now < (me.deadline-me.queuedAt)/8
+}
+
+// settle takes the outcome of an attempt that the hold let go.
+func (h *hold) settle(me *trace, now instant, o *Outcome) {
+	if h.ended {
+		return
+	}
+	h.hear(now, o)
+	if h.control.settle(now, me.grant, now-me.sentAt, o) {
+		h.giveUp(me.grant.sentAt, now)
+	}
+	h.dispatch(now)
+}
+
+// overhear takes the outcome of an attempt that was sent before the hold began.
+func (h *hold) overhear(now instant, o *Outcome) {
+	h.hear(now, o)
+	h.dispatch(now)
+}
+
+func (h *hold) hear(now instant, o *Outcome) {
+	h.usedAt = now
+	switch o.Signal {
+	case Served:
+		h.servedAt = now
+	case Throttled, Down:
+		h.last = o.Answer
+		h.control.noteAnswer(now, o)
+	}
+}
+
+// noteStatedWait extends a waiter's patience by the first stated wait that it
+// hears of. Later ones don't, or a server that always states one would keep it
+// for ever.
+func (h *hold) noteStatedWait(me *trace, now instant) {
+	if until := h.control.statedUntil; until > now && me.statedUntil < max(me.since, h.servedAt) {
+		me.statedUntil = until
+	}
+}
+
+// dueAt returns when a waiter would have given up by itself.
+func (h *hold) dueAt(me *trace) instant {
+	s := me.schedule
+	if s.Waits >= never/2 {
+		return never
+	}
+	start := max(me.since, h.servedAt)
+	perRetry := func(d time.Duration) time.Duration {
+		return time.Duration(min(float64(d)*float64(s.Retries), float64(never/4)))
+	}
+	due := max(max(start, me.statedUntil)+s.Waits, start+perRetry(h.last.Wait))
+	return min(due+perRetry(h.control.lag), never)
+}
+
+// urgency returns when a waiter needs a probe for its last chance.
+func (h *hold) urgency(me *trace) instant {
+	due := h.dueAt(me)
+	if me.deadline < never {
+		due = min(due, me.deadline-(me.deadline-me.queuedAt)/4-2*h.control.lag)
+	}
+	return due
+}
+
+// giveUp refuses the waiters whose time was up when a failed probe was sent.
+func (h *hold) giveUp(probedAt, now instant) {
+	h.urgentAt = never
+	for _, q := range []*queue{&h.waiting, &h.late} {
+		for w, next := q.front, q.front; w != nil; w = next {
+			next = w.next
+			h.noteStatedWait(w.trace, now)
+			if h.dueAt(w.trace) > probedAt {
+				h.urgentAt = min(h.urgentAt, h.urgency(w.trace))
+				continue
+			}
+			w.trace.refusal = h.refusal(Held, now)
+			w.leave()
+			w.wake()
+		}
+	}
+}

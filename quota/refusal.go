@@ -1,0 +1,60 @@
+package quota
+
+import (
+	"fmt"
+	"time"
+)
+
+// Answer is what a server said in failing an attempt, without its text.
+type Answer struct {
+	// Code is the gRPC code.
+	Code uint32
+	// HTTPStatus is 0 if there was no HTTP response.
+	HTTPStatus int
+	// Wait is the stated wait, if any.
+	Wait time.Duration
+	// Quota, Limit and Period describe the quota that the server named, if any.
+	Quota  string
+	Limit  int64
+	Period time.Duration
+}
+
+const codeResourceExhausted = 8
+
+// RefusalKind says what refused a call.
+type RefusalKind uint8
+
+const (
+	// Held means that the target keeps refusing.
+	Held RefusalKind = iota
+	// Limited means that a limit has no room in time.
+	Limited
+	// TooManyWaiters means that MaxWaiters calls are waiting already.
+	TooManyWaiters
+)
+
+// Refusal is the error of an attempt that the client did not send.
+type Refusal struct {
+	Kind RefusalKind
+	// Last is the answer that the server last gave to calls like this one. If a
+	// limit refused, it describes that limit as RESOURCE_EXHAUSTED.
+	Last Answer
+	// Wait is the least time until a call could be sent, if that is known.
+	Wait time.Duration
+	// cost is set if no wait could ever be long enough.
+	cost int64
+}
+
+func (r *Refusal) Error() string {
+	switch {
+	case r.Kind == TooManyWaiters:
+		return "not sent: MaxWaiters calls are waiting already"
+	case r.cost > 0:
+		return fmt.Sprintf("not sent: its cost of %d is more than the limit %q ever allows, %d", r.cost, r.Last.Quota, r.Last.Limit)
+	case r.Kind == Limited:
+		return fmt.Sprintf("not sent: the limit %q has no room in time", r.Last.Quota)
+	case r.Last.HTTPStatus != 0:
+		return fmt.Sprintf("not sent: held on the client while the target keeps failing, last with HTTP %d", r.Last.HTTPStatus)
+	}
+	return fmt.Sprintf("not sent: held on the client while the target keeps failing, last with gRPC code %d", r.Last.Code)
+}

@@ -1,0 +1,193 @@
+package quota
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+)
+
+// Allowance is what a response said is left of a quota.
+type Allowance struct {
+	// Name, Limit and Period may be zero.
+	Name   string
+	Limit  int64
+	Period time.Duration
+	// Remaining requests are allowed until Reset has passed.
+	Remaining int64
+	Reset     time.Duration
+}
+
+const (
+	// plenty is the allowance above which a healthy target isn't tracked.
+	plenty = 1000
+	// maxStatedLimits bounds those of one credential.
+	maxStatedLimits = 16
+)
+
+// statedLimit keeps calls within what the server says is left, so that they
+// wait for the reset instead of being refused. The server has the last word: a
+// call that can't wait that long is sent.
+type statedLimit struct {
+	name  string
+	limit int64
+	// prefix is what the paths that reported the limit share.
+	prefix string
+	exact  bool
+
+	// size and period are the limit's, as stated or else the most seen.
+	size   int64
+	period time.Duration
+	// In the window numbered round, sent attempts have gone and left more may.
+	round      int
+	sent, left int64
+	resetAt    instant
+	// guessed is set until a response has confirmed resetAt.
+	guessed bool
+	heardAt instant
+	waiting int
+}
+
+// statedShare is an attempt's place among those sent under a stated limit.
+type statedShare struct {
+	limit *statedLimit
+	round int
+	nth   int64
+}
+
+// Learn records the allowance that the running attempt's response stated.
+func (t *Ticket) Learn(ctx context.Context, a Allowance) {
+	if t.gate == nil || !t.holdable() || t.gate.cfg.Hold != HoldWait || t.target == t.gate.others || a.Reset <= 0 {
+		return
+	}
+	if a.Reset > t.gate.cfg.MaxWait || a.Remaining > plenty {
+		if t.trace == nil || t.trace.stated.limit == nil {
+			return
+		}
+	}
+	now := t.gate.now()
+	me := t.ensureTrace(ctx, now)
+	tr := t.target.lockTrouble(true)
+	if w := tr.watch(me.credential, now); w != nil {
+		_, path := t.scope()
+		if l := w.statedNamed(a, path); l != nil {
+			l.hear(a, me, now)
+		}
+	}
+	tr.unlock()
+	t.gate.sweep(now)
+}
+
+// statedNamed finds the limit that a response describes and widens it to the
+// path, or else starts a new one. A limit never widens to a whole host.
+func (w *watch) statedNamed(a Allowance, path string) *statedLimit {
+	for _, l := range w.stated {
+		if l.name != a.Name || l.limit != a.Limit {
+			continue
+		}
+		if l.covers(path) {
+			return l
+		}
+		for s := range scopesOf("", l.prefix) {
+			if !s.exact && len(s.prefix) > 1 && strings.HasPrefix(path, s.prefix) {
+				l.prefix, l.exact = s.prefix, false
+				return l
+			}
+		}
+	}
+	if len(w.stated) == maxStatedLimits {
+		return nil
+	}
+	l := &statedLimit{name: a.Name, limit: a.Limit, prefix: strings.Clone(path), exact: true, resetAt: longAgo}
+	w.stated = append(w.stated, l)
+	return l
+}
+
+func (l *statedLimit) covers(path string) bool {
+	return scope{prefix: l.prefix, exact: l.exact}.covers(&entry{path: path})
+}
+
+// statedFor returns the narrowest limit that covers a path, or nil.
+func (w *watch) statedFor(path string) (found *statedLimit) {
+	if w == nil {
+		return nil
+	}
+	for _, l := range w.stated {
+		if l.covers(path) && (found == nil || len(l.prefix) > len(found.prefix)) {
+			found = l
+		}
+	}
+	return found
+}
+
+func (l *statedLimit) hear(a Allowance, me *trace, now instant) {
+	a.Remaining, a.Reset = min(max(a.Remaining, 0), maxCount), min(a.Reset, maxPer)
+	l.heardAt = now
+	l.size = cmp.Or(min(a.Limit, maxCount), max(l.size, a.Remaining+1))
+	l.period = cmp.Or(min(a.Period, maxPer), max(l.period, a.Reset))
+
+	share, resetAt := me.stated, now+a.Reset
+	switch {
+	case share.limit == l && share.round != l.round:
+		return // It describes a window that is over.
+	case share.limit != l && now >= l.resetAt:
+		l.round, l.sent, l.left, l.guessed = l.round+1, 0, a.Remaining, true
+	case share.limit != l:
+		share.nth = 0
+	}
+	// Attempts sent after this one are not in the server's count yet.
+	left := a.Remaining - (l.sent - share.nth)
+	if share.nth == l.sent && share.limit == l {
+		l.left = left
+	}
+	l.left = min(l.left, left)
+	// Resets are rounded up to seconds, so the earliest is the most exact.
+	if l.guessed || resetAt < l.resetAt || resetAt > l.resetAt+2*time.Second {
+		l.resetAt, l.guessed = resetAt, false
+	}
+}
+
+// pass waits until the limit has room, and returns the time. It gives up the
+// trouble's lock meanwhile.
+func (l *statedLimit) pass(w *wait, me *trace, tr *trouble, now instant) (instant, *Refusal) {
+	deadline := w.deadline(now)
+	for {
+		if now >= l.resetAt {
+			l.round, l.sent, l.left = l.round+1, 0, l.size
+			l.resetAt, l.guessed = now+l.period, true
+		}
+		if l.left > 0 || l.resetAt >= deadline || l.resetAt-now > w.gate.cfg.MaxWait || !w.enlist() {
+			l.sent, l.left = l.sent+1, l.left-1
+			me.stated = statedShare{l, l.round, l.sent}
+			return now, nil
+		}
+		until := l.resetAt
+		if l.guessed {
+			until = min(until, now+max(l.period/16, time.Millisecond)) // A response may correct the guess.
+		}
+		l.waiting++
+		tr.unlock()
+		var stayed bool
+		now, stayed = w.block(nil, now, until)
+		tr.mu.Lock()
+		l.waiting--
+		w.delist()
+		if !stayed {
+			last := Answer{Code: codeResourceExhausted, Quota: l.name, Limit: l.limit, Period: l.period}
+			return now, &Refusal{Kind: Limited, Last: last, Wait: max(l.resetAt-now, 0)}
+		}
+	}
+}
+
+// stale reports that the server has stopped stating the limit, or calls have stopped.
+func (l *statedLimit) stale(now instant) bool {
+	return l.waiting == 0 && now > l.heardAt+max(l.period, watchIdle)+time.Second
+}
+
+func (l *statedLimit) usage(target string, now instant) LimitUsage {
+	u := LimitUsage{Name: l.name, Target: target, Count: l.size, Per: l.period}
+	if now < l.resetAt {
+		u.Used = min(max(l.size-l.left, 0), l.size)
+	}
+	return u
+}

@@ -1,0 +1,86 @@
+package quota
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Store keeps limits' windows for many processes.
+type Store interface {
+	// Take charges every claim, or none if any lacks room, atomically and on
+	// the store's clock. It returns one Grant for each claim. It must return
+	// promptly; on an error the call goes ahead under this process's own count.
+	Take(ctx context.Context, claims []Claim) ([]Grant, error)
+}
+
+// Claim asks for Cost from a limit that allows Count in any span of Window.
+// Cost is at most Count.
+type Claim struct {
+	Name        string
+	Count, Cost int64
+	Window      time.Duration
+}
+
+// Grant answers a Claim.
+type Grant struct {
+	// Wait is the time until the limit has room for the claim, or 0 if it has.
+	Wait time.Duration
+	// Used is how much the window holds afterwards.
+	Used int64
+}
+
+// takeShared asks the Store to confirm a charge that was just made locally, and
+// takes it back if the Store has no room. The local count is kept up even so,
+// as it is what calls go by while the Store is down.
+func (l *limiter) takeShared(ctx context.Context, now instant, d demand) (short shortage) {
+	var (
+		limits []*declared
+		claims []Claim
+	)
+	for set := d.limits; set != 0; set &= set - 1 {
+		if limit := l.first(set); limit.Count > 0 {
+			limits = append(limits, limit)
+			claims = append(claims, Claim{limit.Name, limit.Count, limit.charge(d.cost), limit.window.span})
+		}
+	}
+	if len(claims) == 0 {
+		return short
+	}
+	grants := l.askStore(ctx, claims)
+	for i, grant := range grants {
+		limits[i].sharedUse, limits[i].sharedAt = grant.Used, now
+		if grant.Wait > short.wait {
+			short = shortage{limits[i], min(grant.Wait, claims[i].Window)}
+		}
+	}
+	if grants == nil && ctx.Err() != nil {
+		short = shortage{limits[0], never} // The caller is gone, and its wait ends at once.
+	}
+	if short.limit != nil {
+		for i, limit := range limits {
+			limit.window.refund(now, claims[i].Cost)
+		}
+	}
+	return short
+}
+
+// askStore returns nil if the Store failed. It gives up the lock meanwhile.
+func (l *limiter) askStore(ctx context.Context, claims []Claim) []Grant {
+	l.mu.Unlock()
+	defer l.mu.Lock()
+	grants, err := l.gate.cfg.LimitStore.Take(ctx, claims)
+	if err == nil && len(grants) != len(claims) {
+		err = fmt.Errorf("the store gave %d grants for %d claims", len(grants), len(claims))
+	}
+	switch {
+	case err == nil:
+		if l.storeDown.Load() && l.storeDown.CompareAndSwap(true, false) {
+			l.gate.cfg.OnChange(Change{Kind: StoreRecovered})
+		}
+		return grants
+	case ctx.Err() == nil && l.storeDown.CompareAndSwap(false, true):
+		l.gate.cfg.OnChange(Change{Kind: StoreFailed, Err: err})
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package quota
+
+import (
+	"slices"
+	"time"
+)
+
+// window remembers what was spent over the last span. Charges that are close
+// together share a slot, which expires with the latest of them: that bounds the
+// memory whatever the limit, and errs only towards waiting.
+type window struct {
+	span  time.Duration
+	slots []slot
+	used  int64
+}
+
+type slot struct {
+	first, last instant
+	amount      int64
+}
+
+const slotsPerWindow = 1024
+
+func (w *window) expire(now instant) {
+	n := 0
+	for ; n < len(w.slots) && w.slots[n].last+w.span <= now; n++ {
+		w.used -= w.slots[n].amount
+	}
+	if n > 0 {
+		w.slots = slices.Delete(w.slots, 0, n)
+	}
+}
+
+func (w *window) add(now instant, amount int64) {
+	w.used += amount
+	if n := len(w.slots); n > 0 && now-w.slots[n-1].first <= w.span/slotsPerWindow {
+		s := &w.slots[n-1]
+		s.last, s.amount = max(s.last, now), s.amount+amount
+		return
+	}
+	w.slots = append(w.slots, slot{now, now, amount})
+}
+
+// refund takes back a charge made at the given instant, unless it has expired.
+func (w *window) refund(at instant, amount int64) {
+	for i := len(w.slots) - 1; i >= 0 && w.slots[i].last >= at; i-- {
+		taken := min(amount, w.slots[i].amount)
+		if w.slots[i].first <= at {
+			w.slots[i].amount -= taken
+			w.used -= taken
+			return
+		}
+	}
+}
+
+// roomIn returns the least time until a further amount can have been charged
+// under the limit. The amount may exceed the limit, as a queue's does.
+func (w *window) roomIn(now instant, amount, limit int64) time.Duration {
+	excess := w.used + amount - limit
+	if excess <= 0 {
+		return 0
+	}
+	// Each charge frees itself one span later, so whole spans can be skipped.
+	spans := (excess - 1) / limit
+	if spans >= int64(never/w.span) {
+		return never
+	}
+	skipped := time.Duration(spans) * w.span //nolint:durationcheck // A count of spans.
+	excess -= spans * limit
+	for _, s := range w.slots {
+		if excess -= s.amount; excess <= 0 {
+			return skipped + s.last + w.span - now
+		}
+	}
+	return skipped + w.span
+}

@@ -1,0 +1,154 @@
+package retry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/retry/retry/backoff"
+	"github.com/retry/retry/internal/fieldmask"
+	"github.com/retry/retry/internal/pattern"
+	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
+)
+
+const (
+	defaultMaxAttempts   = 7
+	defaultMaxStatedWait = 5 * time.Minute
+	defaultTimeoutGrowth = 8
+	forever              = time.Duration(math.MaxInt64)
+)
+
+// actions is the policy table's action column.
+type actions [quota.CodeCount]policy.Action
+
+// settings is a Rule checked and merged with what it inherits.
+type settings struct {
+	methods           pattern.Set
+	backoff           backoff.Exponential
+	maxAttempts       int
+	maxHedges         int
+	maxElapsed        time.Duration
+	timeout           time.Duration
+	attemptTimeout    time.Duration
+	maxAttemptTimeout time.Duration
+	hedgeAfter        time.Duration
+	schedule          quota.Schedule
+	actions           actions
+	mark              mark
+	mask              *fieldmask.Mask
+}
+
+func defaultSettings() settings {
+	s := settings{maxAttempts: defaultMaxAttempts, maxHedges: 1}
+	for _, row := range policy.Table() {
+		s.actions[row.Code] = row.Action
+	}
+	return s
+}
+
+// with returns s overridden by the rule. Its errors start with a field's name.
+func (s settings) with(rule Rule) (settings, error) {
+	err := validate(rule)
+	if err != nil {
+		return s, err
+	}
+	if s.methods, err = pattern.Compile(rule.Methods); err != nil {
+		return s, err
+	}
+	if rule.Fields != "" {
+		if s.mask, err = fieldmask.Parse(rule.Fields); err != nil {
+			return s, fmt.Errorf("%s: %w", "Fields", err)
+		}
+	}
+	for code, action := range rule.Actions {
+		if err := checkAction(code, action); err != nil {
+			return s, fmt.Errorf("%s: %w", "Actions", err)
+		}
+		s.actions[code] = action
+	}
+
+	s.backoff = cmp.Or(rule.Backoff, s.backoff)
+	s.maxAttempts = cmp.Or(rule.MaxAttempts, s.maxAttempts)
+	if s.maxAttempts == Unlimited {
+		s.maxAttempts = math.MaxInt
+	}
+	s.maxHedges = cmp.Or(rule.MaxHedges, s.maxHedges)
+	s.maxElapsed = cmp.Or(rule.MaxElapsed, s.maxElapsed)
+	s.hedgeAfter = cmp.Or(rule.HedgeAfter, s.hedgeAfter)
+	s.timeout = rule.Timeout
+	s.attemptTimeout = cmp.Or(rule.AttemptTimeout, s.attemptTimeout)
+	s.maxAttemptTimeout = cmp.Or(rule.MaxAttemptTimeout, s.maxAttemptTimeout)
+	switch {
+	case rule.Idempotent:
+		s.mark = markIdempotent
+	case rule.AtMostOnce:
+		s.mark = markAtMostOnce
+	}
+	s.schedule = longestSchedule(s.backoff, s.maxAttempts)
+	return s, nil
+}
+
+func validate(rule Rule) error {
+	if err := rule.Backoff.Validate(); err != nil {
+		return fmt.Errorf("%s.%w", "Backoff", err)
+	}
+	switch {
+	case rule.MaxAttempts < Unlimited:
+		return fmt.Errorf("%s is %d; it must be positive or retry.Unlimited", "MaxAttempts", rule.MaxAttempts)
+	case rule.MaxAttemptTimeout > 0 && rule.MaxAttemptTimeout < rule.AttemptTimeout:
+		return fmt.Errorf("%s is %v; it must be at least AttemptTimeout, %v",
+			"MaxAttemptTimeout", rule.MaxAttemptTimeout, rule.AttemptTimeout)
+	case rule.Idempotent && rule.AtMostOnce:
+		return errors.New("AtMostOnce and Idempotent contradict each other")
+	}
+	return cmp.Or(
+		notNegative("MaxElapsed", rule.MaxElapsed),
+		notNegative("AttemptTimeout", rule.AttemptTimeout),
+		notNegative("MaxAttemptTimeout", rule.MaxAttemptTimeout),
+		notNegative("HedgeAfter", rule.HedgeAfter),
+		notNegative("MaxHedges", rule.MaxHedges),
+		notNegative("Timeout", rule.Timeout),
+	)
+}
+
+func notNegative[N int | int64 | time.Duration](field string, n N) error {
+	if n < 0 {
+		return fmt.Errorf("%s is %v; it must not be negative", field, n)
+	}
+	return nil
+}
+
+func checkAction(code codes.Code, action policy.Action) error {
+	switch {
+	case code == codes.OK || code >= quota.CodeCount:
+		return fmt.Errorf("%v is not the gRPC code of a failure", code)
+	case action > policy.RetryLonger:
+		return fmt.Errorf("%v for %v is not a policy.Action constant", action, code)
+	}
+	return nil
+}
+
+// longestSchedule adds up the waits of a call whose every attempt fails, with
+// the most jitter.
+func longestSchedule(b backoff.Exponential, attempts int) quota.Schedule {
+	const summed = 1000 // Later waits are taken to equal the last one summed.
+	s := quota.Schedule{Retries: attempts - 1}
+	var total float64
+	for n := range min(s.Retries, summed) {
+		total += float64(b.Delay(n, 1))
+	}
+	total += float64(max(s.Retries-summed, 0)) * float64(b.Delay(summed, 1))
+	s.Waits = forever
+	if total < float64(forever) {
+		s.Waits = time.Duration(total)
+	}
+	return s
+}
+
+// saturatingAdd adds durations that are not negative.
+func saturatingAdd(a, b time.Duration) time.Duration { return a + min(b, forever-a) }
