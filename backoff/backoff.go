@@ -49,7 +49,8 @@ type Exponential struct {
 
 // Delay returns the wait after the given attempt, counted from 0, for a random
 // draw u in [0, 1). It never overflows or panics: an argument out of range is
-// clamped, and a field that Validate would reject gets its default.
+// clamped, and a field that is invalid in itself gets its default. Max holds
+// even if it is less than Initial.
 func (e Exponential) Delay(attempt int, u float64) time.Duration {
 	initial, limit := e.Initial, e.Max
 	if initial <= 0 {
@@ -61,7 +62,7 @@ func (e Exponential) Delay(attempt int, u float64) time.Duration {
 	attempt = max(attempt, 0)
 
 	step := limit
-	if e.Multiplier > 0 && e.Multiplier != 2 {
+	if e.Multiplier > 0 && e.Multiplier != 2 && e.Multiplier <= math.MaxFloat64 {
 		step = scale(initial, math.Pow(e.Multiplier, float64(attempt)), limit)
 	} else if initial <= limit>>attempt {
 		step = initial << attempt

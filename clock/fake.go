@@ -2,6 +2,7 @@ package clock
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -47,7 +48,16 @@ func (f *Fake) AfterFunc(d time.Duration, fn func()) Timer {
 func (f *Fake) Advance(d time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	end := f.elapsed + d
+	f.advanceTo(f.after(d))
+}
+
+// after returns the elapsed time d from now. It saturates, as for a timer set to "never".
+func (f *Fake) after(d time.Duration) time.Duration {
+	return f.elapsed + min(d, math.MaxInt64-f.elapsed)
+}
+
+// advanceTo needs f.mu, which it releases while a timer's function runs.
+func (f *Fake) advanceTo(end time.Duration) {
 	for len(f.pending) > 0 && f.pending[0].due <= end {
 		t := f.pending[0]
 		f.pending = slices.Delete(f.pending, 0, 1)
@@ -56,11 +66,15 @@ func (f *Fake) Advance(d time.Duration) {
 			t.ticks <- fakeEpoch.Add(f.elapsed)
 			continue
 		}
-		f.mu.Unlock()
-		t.fn()
-		f.mu.Lock()
+		f.runUnlocked(t.fn)
 	}
 	f.elapsed = max(f.elapsed, end)
+}
+
+func (f *Fake) runUnlocked(fn func()) {
+	f.mu.Unlock()
+	defer f.mu.Lock() // If fn panics, the caller's deferred Unlock still runs.
+	fn()
 }
 
 // AdvanceToNext blocks until a timer is pending, moves the clock to the
@@ -69,9 +83,9 @@ func (f *Fake) AdvanceToNext(ctx context.Context) (time.Duration, error) {
 	for {
 		f.mu.Lock()
 		if len(f.pending) > 0 {
+			defer f.mu.Unlock()
 			d := f.pending[0].due - f.elapsed
-			f.mu.Unlock()
-			f.Advance(d)
+			f.advanceTo(f.pending[0].due)
 			return d, nil
 		}
 		if f.added == nil {
@@ -126,7 +140,7 @@ func (t *fakeTimer) Reset(d time.Duration) bool {
 	case d <= 0:
 		t.ticks <- fakeEpoch.Add(f.elapsed)
 	default:
-		t.due = max(f.elapsed+d, d) // the sum wraps for a timer set to "never"
+		t.due = f.after(d)
 		i := slices.IndexFunc(f.pending, func(p *fakeTimer) bool { return p.due > t.due })
 		if i < 0 {
 			i = len(f.pending)

@@ -77,12 +77,11 @@ func (t *tightest) readSeparate(header http.Header, keys *headerFamily, now func
 	a.Name = first(header[keys.name])
 	limit := firstItem(header[keys.limit])
 	a.Limit, _ = parseCount(limit)
-	// Early drafts list the windows after the limit: "100, 100;w=60".
+	policies := header["Ratelimit-Policy"]
 	if strings.Contains(first(header[keys.limit]), ";") {
-		a.Period = findPolicy(parseItems(header[keys.limit]), limit).window
-	} else {
-		a.Period = findPolicy(parseItems(header["Ratelimit-Policy"]), limit).window
+		policies = header[keys.limit] // Early drafts list the windows after the limit: "100, 100;w=60".
 	}
+	a.Period = parseWait(findPolicy(parseItems(policies), limit).window, time.Second)
 	t.offer(a)
 }
 
@@ -107,9 +106,9 @@ func (t *tightest) offerItem(it, policy item) {
 	}
 	limit, _ := parseCount(cmp.Or(policy.quota, it.quota))
 	t.offer(Allowance{
-		Quota:     Quota{Name: it.name, Limit: limit, Period: policy.window},
+		Quota:     Quota{Name: it.name, Limit: limit, Period: parseWait(policy.window, time.Second)},
 		Remaining: remaining,
-		Reset:     cmp.Or(it.reset, it.window, policy.window),
+		Reset:     parseWait(cmp.Or(it.reset, it.window, policy.window), time.Second),
 	})
 }
 
@@ -140,13 +139,12 @@ func firstItem(values []string) string {
 
 // item is one member of a RateLimit or RateLimit-Policy list.
 type item struct {
-	name, quota, unit, remaining string
-	reset, window                time.Duration
+	name, quota, unit, remaining, reset, window string
 }
 
 func findPolicy(policies []item, name string) item {
 	for _, p := range policies {
-		if p.name == name {
+		if p.name == name && p.window+p.quota+p.unit != "" {
 			return p
 		}
 	}
@@ -182,9 +180,9 @@ func parseItem(member string) item {
 		case "r", "a", "remaining":
 			it.remaining = value
 		case "t", "reset":
-			it.reset = parseWait(value, time.Second)
+			it.reset = value
 		case "w", "window":
-			it.window = parseWait(value, time.Second)
+			it.window = value
 		}
 	}
 	return it

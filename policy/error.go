@@ -81,17 +81,18 @@ func isNil(err error) bool {
 }
 
 func (w *walk) readJoined(errs []error) (known bool) {
+	var result Failure
 	for _, err := range errs {
-		branch := walk{links: w.links}
+		w.Failure, w.outer = Failure{}, nil
 		switch {
-		case !branch.read(err):
+		case !w.read(err):
 		case !known:
-			w.Failure, known = branch.Failure, true
-		case branch.Fate != w.Fate:
-			w.Fate = FateUnknown
+			result, known = w.Failure, true
+		case w.Fate != result.Fate:
+			result.Fate = FateUnknown
 		}
-		w.links = branch.links
 	}
+	w.Failure = result
 	return known
 }
 

@@ -58,6 +58,10 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 		if spent || f.Wait > 0 || r.shortage > noShortage || r.code == codes.ResourceExhausted || statesRateLimit(r.message) {
 			f.Code = codes.ResourceExhausted
 		}
+		// Google's older APIs keep quotaExceeded for what backoff can't outlast.
+		if r.shortage == unspecified && !spent && f.Wait == 0 && r.wait == 0 {
+			r.shortage = allotmentSpent
+		}
 	case r.code == codes.OK:
 	case Lookup(r.code).HTTPStatus == status, isPassing(f.Code) && isPassing(r.code):
 		f.Code = r.code

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 
 	"google.golang.org/grpc/codes"
@@ -51,9 +52,12 @@ func FromToolResult(text string, structured []byte) Failure {
 // fromMessage believes fields before prose.
 func fromMessage(r report, text string, data []byte, fallback codes.Code) Failure {
 	text = clip(text)
-	fields := parseJSON(clip(data))
-	r.addJSON(fields)
+	r.addJSON(parseJSON(clip(data)))
 	said := readProse(text)
+	// Data that is only a string is the text of an exception, raised at any step.
+	if len(data) <= maxText && json.Unmarshal(data, &r.message) == nil && said.code == codes.OK && r.message != "" {
+		said.indirect = true
+	}
 	r.addJSON(said.embedded)
 	if said.code == codes.OK && r.message != "" {
 		inner := readProse(r.message)

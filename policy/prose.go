@@ -45,7 +45,7 @@ var patterns = sync.OnceValue(func() *grammar {
 				`|rate[ _-]?limited|throttled|too many requests|resource`+spent+`|insufficient_quota`+
 				`|(?:exceeded|reached|hit|exhausted) (?:your|the|a) (?:(?:current|daily|monthly|secondary|api) )*(?:rate[ -]?limit|quota)`),
 			says(codes.InvalidArgument, `invalid[ _](?:arguments?|param(?:eter)?s?|input)|(?:input )?validation (?:error|failed)|`+
-				`missing required|required (?:argument|parameter)|validating "arguments"|bad request`),
+				`missing required|required (?:argument|parameter)|validating "arguments|bad request`),
 			says(codes.Unauthenticated, `unauthenticated|unauthorized|authentication (?:required|failed)|`+
 				`(?:invalid|missing|expired) (?:api key|credentials|(?:access|bearer) token)|key not valid|token (?:has )?expired`),
 			says(codes.PermissionDenied, `permission[ _]denied|access denied|forbidden|insufficient[ _](?:permissions?|scopes?)|`+
@@ -90,12 +90,13 @@ func readProse(text string) prose {
 			break
 		}
 		head := text[:min(len(text), maxProse)]
-		code, weak := g.statedCode(head)
+		code := g.statedCode(head)
 		if code != codes.OK && (p.code == codes.OK || p.code == codes.PermissionDenied && code == codes.ResourceExhausted) {
 			p.code = code
 		}
 		at := g.boundary.FindStringIndex(head)
-		if at == nil || code != codes.OK && !weak && !isPassing(code) {
+		mayBeThrottle := code == codes.PermissionDenied && strings.Contains(head, "403")
+		if at == nil || code != codes.OK && !isPassing(code) && !mayBeThrottle {
 			break
 		}
 		clause := strings.TrimSpace(text[:at[0]])
@@ -113,21 +114,21 @@ func readProse(text string) prose {
 	return p
 }
 
-// statedCode returns the code that text opens with. A bare status is weak: more may follow.
-func (g *grammar) statedCode(text string) (code codes.Code, weak bool) {
+// statedCode returns the code that text opens with, or OK.
+func (g *grammar) statedCode(text string) codes.Code {
 	for _, s := range g.statements {
 		if s.pattern.MatchString(text) {
-			return s.code, false
+			return s.code
 		}
 	}
 	if m := g.status.FindStringSubmatch(text); m != nil {
 		status, _ := strconv.Atoi(m[1])
-		return codeOfStatus(status), true
+		return codeOfStatus(status)
 	}
 	if m := g.grpcCode.FindStringSubmatch(text); m != nil {
-		return codeNamed(fold(m[1])), false
+		return codeNamed(fold(m[1]))
 	}
-	return codes.OK, false
+	return codes.OK
 }
 
 func (g *grammar) isLeadIn(clause string) bool {
@@ -139,8 +140,9 @@ func (g *grammar) isLeadIn(clause string) bool {
 	return !strings.Contains(clause, "“") && strings.Count(clause, " ") < maxLeadInWords && !g.ordinary.MatchString(clause)
 }
 
+// statesRateLimit leaves out "quota exceeded", which a 403 also says of storage.
 func statesRateLimit(message string) bool {
-	return message != "" && readProse(message).code == codes.ResourceExhausted
+	return containsAny(fold(message), "ratelimit", "toomanyrequests") && readProse(message).code == codes.ResourceExhausted
 }
 
 func mentionsWork(text string) bool { return patterns().work.MatchString(text) }

@@ -22,7 +22,8 @@ const (
 type shortage uint8
 
 const (
-	noShortage shortage = iota
+	noShortage  shortage = iota
+	unspecified          // a quota is spent, with no word on when it refills
 	throttled
 	allotmentSpent
 	dailySpent
@@ -189,13 +190,18 @@ func object(typeName string, fields ...node) node {
 
 // addJSON reads an error object, one under "error", or an array of them.
 func (r *report) addJSON(n node) {
+	relayed := strings.HasPrefix(n.get("code").text, "-32")
 	for _, field := range n.children {
 		switch field.key {
-		case "", "error", "errors", "data":
-			if field.key == "error" {
-				r.addSymbol(field.text)
-			}
+		case "", "errors":
 			r.addJSON(field)
+		case "error":
+			r.addSymbol(field.text)
+			r.addJSON(field)
+		case "data": // Outside a JSON-RPC error, it may be anybody's.
+			if relayed {
+				r.addJSON(field)
+			}
 		case "details":
 			for _, detail := range field.children {
 				r.addDetail(detail)
@@ -226,7 +232,8 @@ func (r *report) addSymbol(symbol string) {
 	case "ratelimitexceeded", "userratelimitexceeded", "ratelimited", "ratelimit", "ratelimiterror",
 		"toomanyrequests", "throttled", "throttlingexception":
 		level = throttled
-	case "quotaexceeded", "quotaexhausted": // Says nothing of when the quota refills.
+	case "quotaexceeded", "quotaexhausted":
+		level = unspecified
 	case "dailylimitexceeded", "dailyquotaexceeded":
 		level = dailySpent
 	case "insufficientquota":
