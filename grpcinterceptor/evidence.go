@@ -1,0 +1,94 @@
+package grpcinterceptor
+
+import (
+	"net"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+
+	"github.com/retry/retry/policy"
+)
+
+// evidence is what grpc-go tells of one attempt through call options.
+type evidence struct {
+	header, trailer metadata.MD
+	peer            peer.Peer
+	// failed is set when grpc-go itself ends the attempt with an error. Until
+	// then an unset peer proves nothing: an inner interceptor may have dropped
+	// the options.
+	failed bool
+}
+
+// options returns the caller's options with those that report on a call
+// replaced by ones that report to e and onFinish.
+func (e *evidence) options(callers []grpc.CallOption, onFinish grpc.CallOption) []grpc.CallOption {
+	opts := make([]grpc.CallOption, 0, len(callers)+3)
+	for _, opt := range callers {
+		switch opt.(type) {
+		case grpc.HeaderCallOption:
+			opts = append(opts, grpc.Header(&e.header))
+		case grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption:
+		default:
+			opts = append(opts, opt)
+		}
+	}
+	return slices.Clip(append(opts, grpc.Trailer(&e.trailer), grpc.Peer(&e.peer), onFinish))
+}
+
+func (e *evidence) finish(err error) { e.failed = err != nil }
+
+// report answers the caller's options that ask how the call ended. Like
+// grpc-go, it leaves their variables alone if the attempt was never sent.
+func (e *evidence) report(callers []grpc.CallOption, err error) {
+	sent := e.peer.Addr != nil
+	for _, opt := range callers {
+		switch opt := opt.(type) {
+		case grpc.HeaderCallOption:
+			if sent || e.header != nil {
+				*opt.HeaderAddr = e.header
+			}
+		case grpc.TrailerCallOption:
+			if sent || e.trailer != nil {
+				*opt.TrailerAddr = e.trailer
+			}
+		case grpc.PeerCallOption:
+			if sent {
+				*opt.PeerAddr = e.peer
+			}
+		}
+	}
+	for _, opt := range callers {
+		if opt, ok := opt.(grpc.OnFinishCallOption); ok {
+			opt.OnFinish(err)
+		}
+	}
+}
+
+// describe reads an attempt's error, and corrects its fate by what was seen.
+func (e *evidence) describe(err error, cc *grpc.ClientConn) policy.Failure {
+	f := policy.FromGRPC(err, e.trailer)
+	switch {
+	case e.peer.Addr == nil && e.failed:
+		if f.Code == codes.Unavailable && isUnknownHost(err, cc) {
+			f = policy.FromError(&net.DNSError{IsNotFound: true})
+			f.Err = err
+		}
+		f.Fate = policy.NotSent
+	case e.peer.Addr == nil:
+		// The error is an inner interceptor's, and only it can speak for itself.
+	case !e.failed, len(e.trailer) == 0 && f.HTTPStatus == 0:
+		// Only a trailer, or a proxy's HTTP status, tells an answer from a lost connection.
+		f.Fate = policy.FateUnknown
+	}
+	return f
+}
+
+// isUnknownHost knows how grpc-go's DNS resolver says "no such host". Other
+// resolvers say the same of a service that has no backends just now.
+func isUnknownHost(err error, cc *grpc.ClientConn) bool {
+	return cc != nil && strings.Contains(err.Error(), "produced zero addresses") && strings.HasPrefix(cc.CanonicalTarget(), "dns:")
+}
