@@ -83,7 +83,7 @@ func (c *Call) begin(ctx context.Context, r *Retrier, t *Target, s *scope, o *ov
 	c.protocol, c.request, c.streaming = t.Protocol, t.Request, t.Streaming
 	c.limit, c.actions, c.mark, c.mask = set.maxAttempts, set.actions, set.mark, set.mask
 	c.ticket.Host, c.ticket.Verb, c.ticket.Path, c.ticket.Cost = t.Host, t.Verb, t.Method, 1
-	c.ticket.Caller, c.ticket.Schedule = t.Request, &set.schedule
+	c.ticket.Caller, c.ticket.Schedule, c.ticket.Unheld = t.Request, &set.schedule, t.Unheld
 	if s.attempt != nil {
 		c.limit = min(c.limit, s.attempt.left)
 		c.ticket.Within = s.attempt.lease
@@ -260,6 +260,19 @@ func (c *Call) Now() time.Time { return c.retrier.clock.Now() }
 // Opened reports that the attempt is a stream that is now open and may idle for
 // long, so it no longer counts as in flight.
 func (c *Call) Opened() { c.ticket.Release() }
+
+// Withdraw takes back an attempt that met an obstacle which the adapter can
+// remove, such as an expired session. The attempt doesn't count, and Next makes
+// another without a backoff. If the call may not be repeated, Withdraw does
+// nothing and returns false.
+func (c *Call) Withdraw(fate policy.Fate) bool {
+	if fate != policy.NotSent && (c.limit == 1 || !c.mayRepeat(fate)) {
+		return false
+	}
+	c.ticket.Close()
+	c.attempts--
+	return true
+}
 
 // Commit rules out further attempts: the request can't be replayed, or part of
 // the answer has been delivered. Call it before Fail.

@@ -32,6 +32,9 @@ type Target struct {
 	// does. The attempt timeout is then a timer that [Call.Succeed] stops, not
 	// a deadline.
 	Streaming bool
+	// Unheld exempts the call from holds, because the calls that probe them
+	// depend on it, as they do on a handshake.
+	Unheld bool
 	// AttemptTimeout and MaxAttemptTimeout apply if the policy sets neither.
 	AttemptTimeout, MaxAttemptTimeout time.Duration
 }

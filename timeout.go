@@ -101,16 +101,23 @@ func (c *Call) timeoutFailure(f policy.Failure) policy.Failure {
 	return policy.Failure{Err: f.Err, Code: codes.DeadlineExceeded, Fate: f.Fate, Final: f.Final}
 }
 
-// AtMaxTimeout reports whether the attempt has run into a timeout that can't grow.
-func (c *Call) AtMaxTimeout() bool { return c.timeout == c.maxTimeout && c.timedOut() }
+// AtMaxTimeout reports whether the attempt has run into a timeout that can't
+// grow, or into the limit given to [Call.KeepAlive].
+func (c *Call) AtMaxTimeout() bool {
+	return c.timedOut() && (c.timeout == c.maxTimeout || c.watchdog.atLimit)
+}
 
 // KeepAlive returns a function that restarts the running attempt's timeout, for
-// a streaming call that reports progress. The function is safe for concurrent use.
-func (c *Call) KeepAlive() func() {
-	if c.watchdog == nil {
-		return func() {}
+// a streaming call that reports progress, or with pause set suspends it until
+// the next restart. Neither extends the attempt beyond limit from now. The
+// function is safe for concurrent use.
+func (c *Call) KeepAlive(limit time.Duration) func(pause bool) {
+	w, now := c.watchdog, c.retrier.clock
+	if w == nil || limit <= w.timeout {
+		return func(bool) {}
 	}
-	return c.watchdog.restart
+	start := now.Now()
+	return func(pause bool) { w.restart(limit-now.Now().Sub(start), pause) }
 }
 
 // watchdog is an attempt's context, under a timeout that can be stopped if it
@@ -121,6 +128,8 @@ type watchdog struct {
 
 	mu    sync.Mutex
 	timer clock.Timer
+	// atLimit says that the timer is set for KeepAlive's limit.
+	atLimit bool
 }
 
 func (w *watchdog) expired() bool { return errors.Is(context.Cause(w.Context), errAttemptTimeout) }
@@ -143,10 +152,14 @@ func (w *watchdog) disarm() {
 	}
 }
 
-func (w *watchdog) restart() {
+func (w *watchdog) restart(left time.Duration, pause bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.timer != nil {
-		w.timer.Reset(w.timeout)
+	if w.timer == nil {
+		return
 	}
+	if w.atLimit = pause || left <= w.timeout; !w.atLimit {
+		left = w.timeout
+	}
+	w.timer.Reset(left)
 }
