@@ -16,8 +16,8 @@ import (
 var almostOne = math.Nextafter(1, 0)
 
 func TestDefaultsDoubleFromOneSecondToThirtyTwo(t *testing.T) {
-	for attempt, ms := range []time.Duration{1250, 2250, 4250, 8250, 16250, 32000, 32000} {
-		assert.Equal(t, ms*time.Millisecond, backoff.Exponential{}.Delay(attempt, 0.25))
+	for attempt, ms := range []int64{1250, 2250, 4250, 8250, 16250, 32000, 32000} {
+		assert.Equal(t, time.Duration(ms)*time.Millisecond, backoff.Exponential{}.Delay(attempt, 0.25))
 	}
 }
 

@@ -153,7 +153,7 @@ func FuzzJSONRPC(f *testing.F) {
 }
 
 func FuzzToolResult(f *testing.F) {
-	for _, text := range []string{googleError, "a: Rate limit exceeded. Retry after 5 seconds", "HTTP 503 - {", "rpc error: code = Unavailable desc = x"} {
+	for _, text := range []string{googleError, "a: Rate limit exceeded. Retry after 5 seconds", "HTTP 503 - {", `a"b: Too many requests`, "rpc error: code = Unavailable desc = x"} {
 		f.Add(text, []byte(`{"status":429}`))
 	}
 	f.Fuzz(func(t *testing.T, text string, structured []byte) {

@@ -56,7 +56,9 @@ func (n *node) decode(decoder *json.Decoder, depth int) (whole bool) {
 				child.key = fold(name)
 			}
 			whole := child.decode(decoder, depth+1)
-			n.children = append(n.children, child)
+			if token == '{' || child.children != nil { // An array's scalars say nothing.
+				n.children = append(n.children, child)
+			}
 			if !whole {
 				return false
 			}

@@ -83,7 +83,8 @@ func fromMessage(r report, text string, data []byte, fallback codes.Code) Failur
 		if r.quota.Period == 0 {
 			r.addProsePeriod(whole)
 		}
-		gateway := r.httpStatus == http.StatusBadGateway || r.httpStatus == http.StatusGatewayTimeout
+		gateway := r.httpStatus == http.StatusBadGateway || r.httpStatus == http.StatusGatewayTimeout ||
+			said.code == codes.Unavailable || said.code == codes.DeadlineExceeded
 		if !said.indirect && !gateway && !mentionsWork(whole) && !showsBrokenConnection(whole, f.Code) {
 			f.Fate = Refused
 		}

@@ -63,6 +63,7 @@ func TestToolErrorsAreToldApart(t *testing.T) {
 		`{"error":"Rate limit exceeded"}`:                                       throttled(0),
 		"403 Forbidden: API rate limit exceeded":                                throttled(0),
 
+		"HTTP 502: " + googleError():                                  midway,
 		"notify team: rate limit exceeded":                            midway,
 		"Rate limit exceeded after creating the branch":               midway,
 		"Imported 3 of 5 rows. Too many requests":                     midway,

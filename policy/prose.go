@@ -133,7 +133,7 @@ func (g *grammar) statedCode(text string) codes.Code {
 
 func (g *grammar) isLeadIn(clause string) bool {
 	for _, quote := range [...]string{`"`, "'", "`"} {
-		if strings.Count(clause, quote)%2 == 1 {
+		if strings.Count(clause, quote)%2 == 1 || strings.Contains(clause, `\`+quote) {
 			return false
 		}
 	}
