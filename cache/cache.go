@@ -1,0 +1,140 @@
+// Package cache saves requests by remembering their answers. A [Cache] wraps a
+// call of any kind under a key that the caller names:
+//
+//	pages := cache.New[Doc](time.Hour)
+//	doc, err := pages.Get(ctx, name, func(ctx context.Context) (Doc, error) { return fetch(ctx, name) })
+//
+// Whoever names a key gets its value, so the key must hold all that the answer
+// depends on, the credential and the field mask included: see [Key].
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/retry/retry/internal/flight"
+)
+
+// ErrPanic is matched by the error that waiters get when a load panics or calls
+// runtime.Goexit. That error's text has the panic's value and stack.
+var ErrPanic = flight.ErrPanic
+
+// Cache is a read-through cache of values of type V, in bounded memory or in a
+// [Store]. Callers share the values, and must not change what they point to.
+// A Cache is made by [New], is safe for concurrent use and needs no closing.
+type Cache[V any] struct {
+	settings
+	invalid error
+	// epoch is what the times in entries count from.
+	epoch  time.Time
+	shared *shared[V]
+	memory memory[V]
+	counters
+	// The mutex of flights also guards changes to memory.
+	flights flight.Group[string, outcome[V]]
+}
+
+// entry is a value, or a remembered NOT_FOUND.
+type entry[V any] struct {
+	value V
+	err   error
+	// It is fresh before expires, and of no use from discard.
+	expires, discard time.Duration
+}
+
+// New returns a cache whose values are fresh for lifetime after they are loaded.
+func New[V any](lifetime time.Duration, opts ...Option) *Cache[V] {
+	c := new(Cache[V])
+	c.settings, c.invalid = newSettings(lifetime, opts)
+	c.epoch, c.flights.Clock = c.clock.Now(), c.clock
+	c.memory.maxEntries, c.memory.maxBytes = c.maxEntries, c.maxBytes
+	chosen, ok := c.codec.(codec[V])
+	if c.codec == nil {
+		chosen = defaultCodec[V]()
+	} else if !ok {
+		c.invalid = errors.Join(c.invalid, fmt.Errorf("cache: WithCodec needs functions for %v", reflect.TypeFor[V]()))
+	}
+	if c.store != nil {
+		c.shared = &shared[V]{cache: c, codec: chosen, writing: make(map[string]chan struct{})}
+	}
+	return c
+}
+
+// Get returns the fresh value for key, or else calls load and keeps its value.
+// A fresh value in memory is returned even if ctx has ended.
+//
+// Concurrent misses share the first one's load. It runs in its own goroutine
+// with the values of that caller's context, and is cancelled only when every
+// caller has left, so it must use the context that it is given. It must not
+// Get its own key.
+func (c *Cache[V]) Get(ctx context.Context, key string, load func(ctx context.Context) (V, error)) (V, error) {
+	if e := c.hit(key); e != nil {
+		return e.value, e.err
+	}
+	return c.miss(ctx, key, load)
+}
+
+func (c *Cache[V]) hit(key string) *entry[V] {
+	e := c.memory.get(key)
+	if e == nil || c.now() >= e.expires {
+		return nil
+	}
+	c.hits.increment()
+	return e
+}
+
+// Drop forgets key. Loads that are under way still answer their callers, but
+// their values are not kept, and later Gets don't share them. An error means
+// that the [Store] may still hold the entry.
+func (c *Cache[V]) Drop(ctx context.Context, key string) error {
+	if c.invalid != nil {
+		return c.invalid
+	}
+	c.forget(key)
+	if c.shared == nil {
+		return nil
+	}
+	defer c.forget(key) // A Get may read the old entry before the store has dropped it.
+	return c.shared.drop(ctx, key)
+}
+
+func (c *Cache[V]) forget(key string) {
+	c.flights.Lock()
+	defer c.flights.Unlock()
+	c.flights.Forget(key)
+	c.memory.remove(key)
+}
+
+func (c *Cache[V]) now() time.Duration { return c.clock.Since(c.epoch) }
+
+// Key joins parts so that different parts never give the same key. Pass all
+// that the answer depends on: the name, the field mask, and the user or
+// credential unless every caller may see the same.
+func Key(parts ...string) string {
+	size := 0
+	for _, part := range parts {
+		size += len(part) + len("999:")
+	}
+	var key strings.Builder
+	key.Grow(size)
+	for _, part := range parts {
+		key.WriteString(strconv.Itoa(len(part)))
+		key.WriteByte(':')
+		key.WriteString(part)
+	}
+	return key.String()
+}
+
+// later adds d, which isn't negative, to t without wrapping.
+func later(t, d time.Duration) time.Duration {
+	if t+d < t {
+		return math.MaxInt64
+	}
+	return t + d
+}

@@ -1,0 +1,155 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/clock"
+)
+
+// Option configures a [Cache]. A bad value makes every Get and Drop fail with
+// an error that names the option.
+type Option func(*settings) error
+
+type settings struct {
+	lifetime, staleFor, notFoundFor time.Duration
+
+	maxEntries int
+	maxBytes   int64
+
+	store        Store
+	namespace    string
+	storeTimeout time.Duration
+	onStoreError func(error)
+	// codec is a codec[V]. Were Option generic, every option would need V spelled out.
+	codec any
+
+	retrier *retry.Retrier
+	clock   clock.Clock
+}
+
+func newSettings(lifetime time.Duration, opts []Option) (settings, error) {
+	s := settings{lifetime: lifetime, maxEntries: 10_000, maxBytes: 64 << 20, storeTimeout: time.Second, clock: clock.Real{}}
+	err := positive("the lifetime", lifetime)
+	for _, opt := range opts {
+		if opt != nil {
+			err = errors.Join(err, opt(&s))
+		}
+	}
+	return s, err
+}
+
+func positive[N ~int | ~int64](name string, n N) error {
+	if n <= 0 {
+		return fmt.Errorf("cache: %s must be positive, not %v", name, n)
+	}
+	return nil
+}
+
+// ServeStale keeps a value for d beyond its lifetime, and returns it in place
+// of the error when a load fails with RESOURCE_EXHAUSTED, UNAVAILABLE or
+// DEADLINE_EXCEEDED, or the caller's deadline passes.
+func ServeStale(d time.Duration) Option {
+	return func(s *settings) error {
+		s.staleFor = d
+		return positive("ServeStale", d)
+	}
+}
+
+// RememberNotFound answers with the same failure, for d, after a load has
+// failed with NOT_FOUND. No other failure is ever kept.
+func RememberNotFound(d time.Duration) Option {
+	return func(s *settings) error {
+		s.notFoundFor = d
+		return positive("RememberNotFound", d)
+	}
+}
+
+// MaxEntries bounds the entries in memory. The default is 10,000.
+func MaxEntries(n int) Option {
+	return func(s *settings) error {
+		s.maxEntries = n
+		return positive("MaxEntries", n)
+	}
+}
+
+// MaxBytes bounds the memory that entries take. The default is 64 MiB. A larger
+// value is returned but not kept. Sizes are estimates, which don't follow
+// pointers, maps or interfaces in unexported fields.
+func MaxBytes(n int64) Option {
+	return func(s *settings) error {
+		s.maxBytes = n
+		return positive("MaxBytes", n)
+	}
+}
+
+var validNamespace = regexp.MustCompile(`^[!-~]{1,128}$`)
+
+// WithStore keeps entries in store, not in memory. Caches share entries if they
+// have the same namespace and value type, so the namespace should name what is
+// loaded, such as "docs/v1". It shows in the store's keys, and is 1 to 128
+// printable ASCII characters without spaces. The keys given to Get are hashed.
+func WithStore(store Store, namespace string) Option {
+	return func(s *settings) error {
+		s.store, s.namespace = store, namespace
+		if store == nil {
+			return errors.New("cache: WithStore needs a store, not nil")
+		}
+		if !validNamespace.MatchString(namespace) {
+			return errors.New("cache: WithStore needs a namespace of 1 to 128 printable ASCII characters without spaces")
+		}
+		return nil
+	}
+}
+
+// StoreTimeout limits each call of the [Store]. The default is 1 s.
+func StoreTimeout(d time.Duration) Option {
+	return func(s *settings) error {
+		s.storeTimeout = d
+		return positive("StoreTimeout", d)
+	}
+}
+
+// OnStoreError calls report, from many goroutines, with each error that
+// [Stats] counts in StoreErrors. Get never returns these.
+func OnStoreError(report func(error)) Option {
+	return func(s *settings) error {
+		s.onStoreError = report
+		return nil
+	}
+}
+
+// WithCodec sets how values become bytes in a [Store]. By default strings and
+// byte slices are stored as they are, protocol buffers in their wire format, and
+// the rest as JSON; a value that JSON would change is not stored.
+func WithCodec[V any](encode func(V) ([]byte, error), decode func([]byte) (V, error)) Option {
+	return func(s *settings) error {
+		s.codec = codec[V]{formatCustom, encode, decode}
+		if encode == nil || decode == nil {
+			return errors.New("cache: WithCodec needs two functions, not nil")
+		}
+		return nil
+	}
+}
+
+// WithRetrier reads errors as r does, so that its Config.Classify counts. The
+// cache itself never retries.
+func WithRetrier(r *retry.Retrier) Option {
+	return func(s *settings) error {
+		s.retrier = r
+		return nil
+	}
+}
+
+// WithClock sets the clock by which entries age. The default is the real one.
+func WithClock(c clock.Clock) Option {
+	return func(s *settings) error {
+		if c != nil {
+			s.clock = c
+		}
+		return nil
+	}
+}

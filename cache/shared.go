@@ -1,0 +1,183 @@
+package cache
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/retry/retry/internal/flight"
+)
+
+const (
+	// markerLifetime is how long a drop is remembered. A longer load is not stored.
+	markerLifetime = time.Hour
+	// restAfterTimeout is how long Gets pass over a store that did not answer in time.
+	restAfterTimeout = 5 * time.Second
+)
+
+// shared keeps a cache's entries in its Store.
+type shared[V any] struct {
+	cache *Cache[V]
+	codec codec[V]
+	// restUntil is when to try the store again, on the cache's time scale.
+	restUntil atomic.Int64
+
+	mu sync.Mutex
+	// writing has, for each key being written, a channel that closes afterwards.
+	writing map[string]chan struct{}
+}
+
+func (s *shared[V]) storeKey(key string) string {
+	sum := sha256.Sum256([]byte(Key(reflect.TypeFor[V]().String(), key)))
+	return s.cache.namespace + ":" + hex.EncodeToString(sum[:])
+}
+
+// read returns key's entry, if it has a readable one, and the record as found.
+// It leaves at least half of the time before deadline for a load.
+func (s *shared[V]) read(ctx context.Context, key string, deadline time.Time) (e *entry[V], record []byte) {
+	if s.resting() {
+		return nil, nil
+	}
+	timeout := s.cache.storeTimeout
+	if !deadline.IsZero() {
+		timeout = min(timeout, time.Until(deadline)/2)
+	}
+	record, err := s.get(ctx, s.storeKey(key), timeout)
+	if err == nil && record != nil {
+		_ = s.guard(ctx, "decode an entry", func() (err error) {
+			e, err = s.decode(record)
+			return err
+		})
+	}
+	return e, record
+}
+
+// write stores e, or a marker for nil, unless the key was dropped or written
+// since seen was read. current tells of drops in this process, which it never
+// misses. Another process's is missed only between its own Get and Set.
+func (s *shared[V]) write(ctx context.Context, key string, e *entry[V], seen []byte, current func() bool) {
+	c := s.cache
+	if s.resting() {
+		return
+	}
+	var record []byte
+	ttl := markerLifetime
+	switch {
+	case e == nil:
+		record = newMarker(c.clock.Now())
+	case e.err != nil:
+		ttl = c.notFoundFor
+	default:
+		ttl = later(c.lifetime, c.staleFor)
+	}
+	if e != nil && s.guard(ctx, "encode a value", func() (err error) {
+		record, err = s.encode(e)
+		return err
+	}) != nil {
+		return
+	}
+
+	unlock, err := s.lock(ctx, key)
+	if err != nil {
+		return
+	}
+	defer unlock()
+	name := s.storeKey(key)
+	found, err := s.get(ctx, name, c.storeTimeout)
+	if err == nil && (found == nil || bytes.Equal(found, seen)) && current() {
+		// A write that was cut short could land after a later Drop.
+		_ = s.set(context.WithoutCancel(ctx), name, record, ttl)
+	}
+}
+
+func (s *shared[V]) drop(ctx context.Context, key string) error {
+	unlock, err := s.lock(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return s.set(ctx, s.storeKey(key), newMarker(s.cache.clock.Now()), markerLifetime)
+}
+
+// lock waits until no other goroutine is writing key.
+func (s *shared[V]) lock(ctx context.Context, key string) (unlock func(), err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for other := s.writing[key]; other != nil; other = s.writing[key] {
+		s.mu.Unlock()
+		select {
+		case <-other:
+		case <-ctx.Done():
+		}
+		s.mu.Lock()
+		if err := flight.ContextError(ctx); err != nil {
+			return nil, err
+		}
+	}
+	done := make(chan struct{})
+	s.writing[key] = done
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.writing, key)
+		close(done)
+	}, nil
+}
+
+// get returns nil if the store has nothing under name.
+func (s *shared[V]) get(ctx context.Context, name string, timeout time.Duration) (record []byte, err error) {
+	err = s.ask(ctx, "read the store", timeout, func(ctx context.Context) error {
+		value, found, err := s.cache.store.Get(ctx, name)
+		if found && err == nil {
+			record = value
+		}
+		return err
+	})
+	return record, err
+}
+
+func (s *shared[V]) set(ctx context.Context, name string, record []byte, ttl time.Duration) error {
+	return s.ask(ctx, "write the store", s.cache.storeTimeout, func(ctx context.Context) error {
+		return s.cache.store.Set(ctx, name, record, ttl)
+	})
+}
+
+func (s *shared[V]) ask(ctx context.Context, what string, timeout time.Duration, call func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := s.guard(ctx, what, func() error { return call(limited) })
+	// One caller's short deadline is no reason for all to pass over the store.
+	if err != nil && ctx.Err() == nil && errors.Is(limited.Err(), context.DeadlineExceeded) && timeout == s.cache.storeTimeout {
+		s.restUntil.Store(int64(s.cache.now() + restAfterTimeout))
+	}
+	return err
+}
+
+func (s *shared[V]) resting() bool { return int64(s.cache.now()) < s.restUntil.Load() }
+
+// guard runs a step of the store or the codec, and reports its error or panic.
+func (s *shared[V]) guard(ctx context.Context, what string, step func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v", value)
+		}
+		if err == nil {
+			return
+		}
+		err = fmt.Errorf("cache: %s: %w", what, err)
+		if ctx.Err() == nil { // Otherwise the callers left, and the store is not at fault.
+			s.cache.storeErrors.Add(1)
+			if report := s.cache.onStoreError; report != nil {
+				report(err)
+			}
+		}
+	}()
+	return step()
+}

@@ -1,0 +1,80 @@
+package cache
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// Stats is a snapshot of a cache's counters. All but Entries and Bytes only grow.
+type Stats struct {
+	// Hits counts Gets answered by a fresh entry or a remembered NOT_FOUND.
+	Hits int64
+	// Misses counts all other Gets, whether they started a load or shared one.
+	Misses int64
+	// Stale counts the misses that were answered with an expired value.
+	Stale int64
+	// Loads counts calls of a load function. Hits + Misses - Loads were saved.
+	Loads int64
+	// LoadErrors counts the loads that failed or panicked.
+	LoadErrors int64
+	// StoreErrors counts failed reads and writes of the [Store], and values
+	// that could not be encoded or decoded.
+	StoreErrors int64
+	// Evictions counts entries removed to stay within the memory bound.
+	Evictions int64
+	// Entries and Bytes are what memory holds now, the latter by estimate.
+	// They are zero with a [Store].
+	Entries, Bytes int64
+}
+
+// Stats returns the counters. Each is exact, but Gets that run meanwhile may
+// show in some and not yet in others.
+func (c *Cache[V]) Stats() Stats {
+	c.flights.Lock()
+	defer c.flights.Unlock()
+	return Stats{
+		Hits:        c.hits.total(),
+		Misses:      c.misses.Load(),
+		Stale:       c.stale.Load(),
+		Loads:       c.loads.Load(),
+		LoadErrors:  c.loadErrors.Load(),
+		StoreErrors: c.storeErrors.Load(),
+		Evictions:   c.memory.evictions,
+		Entries:     int64(c.memory.order.Len()),
+		Bytes:       c.memory.bytes,
+	}
+}
+
+type counters struct {
+	hits                                          stripedCounter
+	misses, stale, loads, loadErrors, storeErrors atomic.Int64
+}
+
+// stripedCounter lets processors count without writing to the same cache line.
+type stripedCounter struct {
+	// local hands each processor the stripe that it used last.
+	local   sync.Pool
+	next    atomic.Uint32
+	stripes [32]stripe
+}
+
+type stripe struct {
+	_ [56]byte
+	n atomic.Int64
+}
+
+func (c *stripedCounter) increment() {
+	s, ok := c.local.Get().(*stripe)
+	if !ok {
+		s = &c.stripes[c.next.Add(1)%uint32(len(c.stripes))]
+	}
+	s.n.Add(1)
+	c.local.Put(s)
+}
+
+func (c *stripedCounter) total() (n int64) {
+	for i := range c.stripes {
+		n += c.stripes[i].n.Load()
+	}
+	return n
+}
