@@ -120,6 +120,9 @@ func (c *Call) KeepAlive(limit time.Duration) func(pause bool) {
 	return func(pause bool) { w.restart(limit-now.Now().Sub(start), pause) }
 }
 
+// Timed reports whether the running attempt has a timeout.
+func (c *Call) Timed() bool { return c.watchdog != nil }
+
 // watchdog is an attempt's context, under a timeout that can be stopped if it
 // has a timer.
 type watchdog struct {
