@@ -55,7 +55,7 @@ func (c *Call[K, V]) Wanted() bool { return c.waiters > 0 && !c.finished }
 // leaves before the call is finished.
 func (c *Call[K, V]) Draft(value V) { c.value = value }
 
-// Join adds a waiter to the call for key, who must then Wait. If it
+// Join adds a waiter to the call for key, who must then Wait or Leave. If it
 // is the first, it must see to it that the call is launched.
 func (g *Group[K, V]) Join(key K) (c *Call[K, V], first bool) {
 	if c = g.calls[key]; c != nil && (c.deserted == nil || g.Clock.Since(*c.deserted) < orphanAge) {
@@ -84,6 +84,11 @@ func (g *Group[K, V]) Wait(ctx context.Context, c *Call[K, V], first bool) (V, e
 	}
 	g.Lock()
 	defer g.Unlock()
+	return g.Leave(ctx, c, first)
+}
+
+// Leave is Wait for a context that has ended.
+func (g *Group[K, V]) Leave(ctx context.Context, c *Call[K, V], first bool) (V, error) {
 	if c.finished {
 		return c.value, c.err
 	}

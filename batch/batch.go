@@ -1,0 +1,144 @@
+// Package batch saves requests by turning concurrent single gets into calls of
+// an API's batch method:
+//
+//	docs := batch.New(20, func(ctx context.Context, names []string) ([]Doc, error) { ... })
+//	doc, err := docs.Get(ctx, name)
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+
+	"github.com/retry/retry/internal/flight"
+)
+
+// ErrPanic is matched by the error that waiters get when a fetch panics or calls
+// runtime.Goexit. That error's text has the panic's value and stack.
+var ErrPanic = flight.ErrPanic
+
+var errUnequalKey = errors.New("batch: the key holds a NaN, and so equals no key")
+
+// Batcher gathers keys into batches. A full batch is sent at once; any other
+// keeps filling until earlier ones have ended, for at most [MaxWait]. Callers
+// of the same key share one value, and must not change what it points to.
+// A Batcher is made by [New], is safe for concurrent use and needs no closing.
+type Batcher[K comparable, V any] struct {
+	settings
+	invalid error
+	fetch   func(context.Context, []K) ([]V, error)
+	blame   func(error) (K, bool)
+
+	// common is the only lane, unless callers are partitioned.
+	common *lane[K, V]
+	mu     sync.Mutex
+	lanes  map[string]*lane[K, V]
+}
+
+// Result is the answer for one key.
+type Result[V any] struct {
+	Value V
+	Err   error
+}
+
+// New returns a Batcher that calls fetch with 1 to size distinct keys. fetch
+// returns one value for each, in their order, and must only read: when it fails
+// with NOT_FOUND or INVALID_ARGUMENT, it is called with parts of the batch to
+// find the key at fault. Any other error goes to all of the batch's callers.
+//
+// fetch's context has no deadline and, without [Partition], no caller's values.
+// It ends when every caller has left.
+func New[K comparable, V any](size int, fetch func(ctx context.Context, keys []K) ([]V, error), opts ...Option) *Batcher[K, V] {
+	b := &Batcher[K, V]{fetch: fetch, lanes: make(map[string]*lane[K, V])}
+	b.settings, b.invalid = newSettings(size, opts)
+	if fetch == nil {
+		b.invalid = errors.Join(b.invalid, errors.New("batch: New needs a fetch function, not nil"))
+	}
+	var ok bool
+	if b.blame, ok = b.culprit.(func(error) (K, bool)); !ok && b.culprit != nil {
+		b.invalid = errors.Join(b.invalid, fmt.Errorf("batch: Culprit needs a function that returns a %v", reflect.TypeFor[K]()))
+	}
+	b.common = newLane(b, "")
+	return b
+}
+
+// Get returns the value for key, fetched along with other callers' keys. It
+// returns as soon as ctx ends, and the batch goes on for the others.
+func (b *Batcher[K, V]) Get(ctx context.Context, key K) (V, error) {
+	if err := b.check(ctx, key); err != nil {
+		var zero V
+		return zero, err
+	}
+	l := b.enter(ctx)
+	defer b.leave(l)
+	var ticket [1]ticket[K, V]
+	l.add(ctx, []K{key}, ticket[:])
+	return l.flights.Wait(ctx, ticket[0].call, ticket[0].first)
+}
+
+// GetMany returns a result for each key, in their order. There may be any
+// number of keys, and repeats are fetched once.
+func (b *Batcher[K, V]) GetMany(ctx context.Context, keys []K) []Result[V] {
+	results := make([]Result[V], len(keys))
+	if err := b.check(ctx, keys...); err != nil {
+		for i := range results {
+			results[i].Err = err
+		}
+		return results
+	}
+	l := b.enter(ctx)
+	defer b.leave(l)
+	tickets := make([]ticket[K, V], len(keys))
+	l.add(ctx, keys, tickets)
+	for i, t := range tickets {
+		if ctx.Err() != nil {
+			// Leaving one by one would let batches go out for the keys not yet left.
+			l.abandon(ctx, tickets[i:], results[i:])
+			break
+		}
+		results[i].Value, results[i].Err = l.flights.Wait(ctx, t.call, t.first)
+	}
+	return results
+}
+
+func (b *Batcher[K, V]) check(ctx context.Context, keys ...K) error {
+	if b.invalid != nil {
+		return b.invalid
+	}
+	for _, key := range keys {
+		if key != key { //nolint:gocritic,staticcheck // Such a key could never be removed from a map.
+			return errUnequalKey
+		}
+	}
+	return flight.ContextError(ctx)
+}
+
+// enter returns the caller's lane, which lasts until its last caller leaves.
+func (b *Batcher[K, V]) enter(ctx context.Context) *lane[K, V] {
+	if b.partition == nil {
+		return b.common
+	}
+	name := b.partition(ctx)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	l := b.lanes[name]
+	if l == nil {
+		l = newLane(b, name)
+		b.lanes[name] = l
+	}
+	l.callers++
+	return l
+}
+
+func (b *Batcher[K, V]) leave(l *lane[K, V]) {
+	if l == b.common {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if l.callers--; l.callers == 0 {
+		delete(b.lanes, l.name)
+	}
+}
