@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
@@ -41,9 +42,9 @@ func (e *evidence) options(callers []grpc.CallOption, onFinish grpc.CallOption) 
 
 func (e *evidence) finish(err error) { e.failed = err != nil }
 
-// report answers the caller's options that ask how the call ended. Like
+// report answers the caller's Header, Trailer and Peer options. Like
 // grpc-go, it leaves their variables alone if the attempt was never sent.
-func (e *evidence) report(callers []grpc.CallOption, err error) {
+func (e *evidence) report(callers []grpc.CallOption) {
 	sent := e.peer.Addr != nil
 	for _, opt := range callers {
 		switch opt := opt.(type) {
@@ -61,6 +62,10 @@ func (e *evidence) report(callers []grpc.CallOption, err error) {
 			}
 		}
 	}
+}
+
+// announce runs the caller's OnFinish options.
+func announce(callers []grpc.CallOption, err error) {
 	for _, opt := range callers {
 		if opt, ok := opt.(grpc.OnFinishCallOption); ok {
 			opt.OnFinish(err)
@@ -71,6 +76,9 @@ func (e *evidence) report(callers []grpc.CallOption, err error) {
 // describe reads an attempt's error, and corrects its fate by what was seen.
 func (e *evidence) describe(err error, cc *grpc.ClientConn) policy.Failure {
 	f := policy.FromGRPC(err, e.trailer)
+	if (f.Code == codes.Unavailable || f.Code == codes.Canceled) && isClosed(cc) {
+		f.Final, f.Cause, f.Advice = true, "The connection was closed", "Close it after its last call"
+	}
 	switch {
 	case e.peer.Addr == nil && e.failed:
 		if f.Code == codes.Unavailable && isUnknownHost(err, cc) {
@@ -86,6 +94,8 @@ func (e *evidence) describe(err error, cc *grpc.ClientConn) policy.Failure {
 	}
 	return f
 }
+
+func isClosed(cc *grpc.ClientConn) bool { return cc != nil && cc.GetState() == connectivity.Shutdown }
 
 // isUnknownHost knows how grpc-go's DNS resolver says "no such host". Other
 // resolvers say the same of a service that has no backends just now.

@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/protoadapt"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/policy"
@@ -24,7 +22,8 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 		u.opts = opts
 		err := u.run(ctx, &invocation{method, req, reply, cc, invoker})
 		if !isPlain(opts) {
-			u.report(opts, err)
+			u.report(opts)
+			announce(opts, err)
 		}
 		// After a failure, an inner interceptor may have left its attempt running.
 		if err == nil {
@@ -94,7 +93,7 @@ func (u *unary) run(ctx context.Context, in *invocation) error {
 			u.evidence = evidence{}
 			reset(in.reply)
 		}
-		if call.Hedged() && asProto(in.reply) != nil {
+		if call.Hedged() && asMessage(in.reply) != nil {
 			if failure := u.race(ctx, &call, *in); failure != nil {
 				if err = call.Fail(*failure); err != nil {
 					return err
@@ -121,7 +120,7 @@ func (u *unary) run(ctx context.Context, in *invocation) error {
 type entrant struct {
 	evidence
 	// reply is nil for the first attempt, which writes to the caller's.
-	reply proto.Message
+	reply message
 }
 
 // race makes a hedged attempt, and leaves the winner's reply and evidence where
@@ -130,14 +129,14 @@ func (u *unary) race(ctx context.Context, call *retry.Call, in invocation) *poli
 	var started atomic.Int64
 	earlier, callers := call.Attempts()-1, u.opts
 	_, mask := call.FieldMask()
-	replyType := asProto(in.reply).ProtoReflect().Type()
+	like := blank(asMessage(in.reply)) // The first attempt will be writing to the reply itself.
 
 	winner, failure := retry.Race(ctx, call, func(ctx context.Context) (*entrant, *policy.Failure) {
 		e, reply := &entrant{}, in.reply
 		hedges := int(started.Add(1)) - 1
 		if hedges > 0 {
-			e.reply = replyType.New().Interface()
-			reply = protoadapt.MessageV1Of(e.reply)
+			e.reply = blank(like)
+			reply = e.reply
 		}
 		ctx = withMetadata(ctx, earlier+hedges, mask)
 		if err := in.invoker(ctx, in.method, in.req, reply, in.cc, e.options(callers, grpc.OnFinish(e.finish))...); err != nil {
@@ -149,8 +148,7 @@ func (u *unary) race(ctx context.Context, call *retry.Call, in invocation) *poli
 	// Race has waited for the losers.
 	u.evidence = winner.evidence
 	if failure == nil && winner.reply != nil {
-		reset(in.reply)
-		proto.Merge(asProto(in.reply), winner.reply)
+		move(asMessage(in.reply), winner.reply)
 	}
 	return failure
 }

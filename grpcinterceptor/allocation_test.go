@@ -1,0 +1,49 @@
+//go:build !race
+
+package grpcinterceptor_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+
+	"github.com/retry/retry/grpcinterceptor"
+	"github.com/retry/retry/retrytest"
+)
+
+func TestUnaryAllocations(t *testing.T) {
+	intercept, ctx, m := grpcinterceptor.Unary(), t.Context(), &text{}
+	conns := []*grpc.ClientConn{nil, newClient(t, "dns:///a.test:443"), newClient(t, "b.test:8080")}
+	allocations := func(opts ...grpc.CallOption) float64 {
+		return testing.AllocsPerRun(100, func() {
+			for _, conn := range conns {
+				_ = intercept(ctx, retrytest.CreateMethod, m, m, conn, succeed, opts...)
+			}
+		}) / float64(len(conns))
+	}
+	require.Zero(t, allocations())
+	require.Zero(t, allocations(grpc.StaticMethod()))
+	require.LessOrEqual(t, allocations(grpc.StaticMethod(), grpc.WaitForReady(true)), 1.0)
+}
+
+type endlessStream struct{ grpc.ClientStream }
+
+func (endlessStream) SendMsg(any) error { return nil }
+func (endlessStream) RecvMsg(any) error { return nil }
+
+func TestStreamMessagesDoNotAllocate(t *testing.T) {
+	streamer := func(context.Context, *grpc.StreamDesc, *grpc.ClientConn, string, ...grpc.CallOption) (grpc.ClientStream, error) {
+		return endlessStream{}, nil
+	}
+	m := &number{}
+	stream, err := grpcinterceptor.Stream()(t.Context(), bidiStream, nil, retrytest.SearchMethod, streamer)
+	require.NoError(t, err)
+	require.Zero(t, testing.AllocsPerRun(100, func() { _, _ = stream.SendMsg(m), stream.RecvMsg(m) }), "committed")
+
+	stream, err = grpcinterceptor.Stream()(t.Context(), serverStream, nil, watchMethod, streamer, fromNext)
+	require.NoError(t, err)
+	require.NoError(t, stream.SendMsg(m))
+	require.Zero(t, testing.AllocsPerRun(100, func() { _ = stream.RecvMsg(m) }), "resumable")
+}

@@ -1,0 +1,323 @@
+package grpcinterceptor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/retry/retry/policy"
+)
+
+// attempt is one of grpc-go's streams. Its stream's mu guards it, and is held
+// on entry to all the methods in this file.
+type attempt struct {
+	// stream is nil if it could not be opened.
+	stream grpc.ClientStream
+	ctx    context.Context
+	cancel context.CancelFunc
+	// openedAt is set only if the stream may be resumed.
+	openedAt time.Time
+
+	// written is grpc-go's to write until the attempt ends, and seen is a copy from then.
+	written, seen evidence
+	finished      bool
+	finishErr     error
+	// replayErr is why the sent messages could not be sent again.
+	replayErr error
+	// unwatch is set if the attempt ended while nobody was there to replace it.
+	unwatch func() bool
+
+	sending, reading    bool
+	sent, closed        bool
+	succeeded, released bool
+
+	// timed says that the attempt timeout covers the wait for an answer, and
+	// running that it is counting. awaiting goroutines wait for the header.
+	timed, running bool
+	awaiting       int
+	pause          func(bool)
+}
+
+// unlocked runs f, which may block, without mu.
+func (s *stream) unlocked(f func()) {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	f()
+}
+
+// while is unlocked with a flag set that others wait on.
+func (s *stream) while(busy *bool, f func()) {
+	*busy = true
+	defer func() {
+		*busy = false
+		s.changed.Broadcast()
+	}()
+	s.unlocked(f)
+}
+
+// unlock releases mu, ends a stream that its caller has left, and runs the
+// caller's OnFinish options when they are due.
+func (s *stream) unlock() {
+	if a := s.current; a.finishErr != nil && !s.done && !s.replacing && !a.sending && !a.reading {
+		if s.ctx.Err() != nil || isClosed(s.cc) {
+			s.commit()
+			s.replace(a, a.finishErr)
+		} else if a.unwatch == nil {
+			a.unwatch = context.AfterFunc(s.ctx, func() {
+				s.mu.Lock()
+				s.unlock()
+			})
+		}
+	}
+	due := s.unannounced
+	s.unannounced = false
+	s.mu.Unlock()
+	if due {
+		announce(s.opts, s.err)
+	}
+}
+
+// open makes attempts until one is open or the call has ended.
+func (s *stream) open() {
+	s.replacing = true
+	defer func() {
+		s.replacing = false
+		s.changed.Broadcast()
+	}()
+	for {
+		var ctx context.Context
+		var err error
+		if s.unlocked(func() { ctx, err = s.call.Next() }); err != nil {
+			s.end(err)
+			return
+		}
+		a := &s.first
+		if a.ctx != nil {
+			a = &attempt{}
+		}
+		s.current = a
+		if err = s.dial(ctx, a); err == nil {
+			s.start(a)
+			return
+		}
+		a.release()
+		if err = s.call.Fail(a.seen.describe(err, s.cc)); err != nil {
+			s.end(err)
+			return
+		}
+	}
+}
+
+func (s *stream) dial(ctx context.Context, a *attempt) (err error) {
+	_, mask := s.call.FieldMask()
+	a.ctx, a.cancel = context.WithCancel(withMetadata(ctx, s.call.Attempts()-1, mask))
+	// grpc-go also calls this when the context ends or the connection is closed,
+	// so an abandoned stream needs no goroutine of ours.
+	opts := a.written.options(s.opts, grpc.OnFinish(func(err error) {
+		s.mu.Lock()
+		defer s.unlock()
+		a.written.finish(err)
+		a.finished, a.finishErr = true, err
+	}))
+	var opened grpc.ClientStream
+	if s.unlocked(func() { opened, err = s.streamer(a.ctx, s.desc, s.cc, s.method, opts...) }); err == nil {
+		a.stream = opened
+	}
+	return err
+}
+
+// start brings an attempt that has just opened to where the caller is.
+func (s *stream) start(a *attempt) {
+	s.call.Opened()
+	if s.call.Timed() {
+		a.pause = s.call.KeepAlive(math.MaxInt64)
+		a.pause(true)
+		// A resumed stream has answered before, and may have nothing new to say.
+		a.timed = !s.delivered
+	}
+	if _, ok := lastOption[resumer](s.opts); ok {
+		a.openedAt = s.call.Now()
+	}
+	if s.sent == 0 && !s.closed {
+		return
+	}
+	log := s.log
+	a.sending = true
+	if !s.desc.ClientStreams {
+		s.replay(a, log)
+		return
+	}
+	// Flow control may hold the messages up until the server's answers are read.
+	go func() {
+		s.mu.Lock()
+		defer s.unlock()
+		s.replay(a, log)
+	}()
+}
+
+func (s *stream) replay(a *attempt, log replayLog) {
+	var err error
+	sent := false
+	s.while(&a.sending, func() {
+		err = log.each(func(m message) error {
+			err := a.stream.SendMsg(m)
+			sent = sent || err == nil
+			return err
+		})
+	})
+	a.sent, a.closed = sent, !s.desc.ClientStreams
+	switch {
+	case err == nil && s.closed:
+		_ = s.closeSend(a) // A failure shows in RecvMsg.
+	case err != nil && !errors.Is(err, io.EOF):
+		// The stream must not go on with a message missing.
+		a.replayErr = err
+		a.cancel()
+	}
+}
+
+// awaitHeader waits, under the attempt timeout, for the server to start its answer.
+func (s *stream) awaitHeader(a *attempt) (header metadata.MD, err error) {
+	a.awaiting++
+	s.timeAnswer(a)
+	s.unlocked(func() { header, err = a.stream.Header() })
+	a.awaiting--
+	a.timed = false
+	s.timeAnswer(a)
+	return header, err
+}
+
+// timeAnswer runs the attempt timeout only while the server owes an answer: the
+// caller has sent everything and is waiting, and nothing has come.
+func (s *stream) timeAnswer(a *attempt) {
+	run := a.timed && a.closed && a.awaiting > 0
+	if run == a.running || a != s.current || s.replacing || s.done {
+		return
+	}
+	a.running = run
+	a.pause(!run)
+}
+
+func (s *stream) succeed(a *attempt) {
+	if !a.succeeded {
+		a.succeeded = true
+		s.call.Succeed()
+	}
+}
+
+// replaceUnanswered deals with an attempt that a goroutine other than the
+// receiver found ended, and reports whether the call goes on with another.
+func (s *stream) replaceUnanswered(a *attempt) bool {
+	var header metadata.MD
+	if !s.committed {
+		s.unlocked(func() { header, _ = a.stream.Header() })
+	}
+	for a == s.current && a.reading && !s.committed {
+		s.changed.Wait()
+	}
+	// Only the status tells what to do. Behind a header there may be messages
+	// before it, which are the receiver's.
+	if a == s.current && !s.replacing && !s.done && !s.committed && header == nil && (a.finished || a.ctx.Err() != nil) {
+		var err error
+		s.while(&a.reading, func() { err = a.stream.RecvMsg(&emptypb.Empty{}) })
+		s.replace(a, cmp.Or(err, status.Error(codes.Internal, "an inner interceptor gave a message on a stream that had ended")))
+	}
+	for s.replacing {
+		s.changed.Wait()
+	}
+	if a == s.current {
+		s.commit()
+	}
+	return a != s.current && !s.done
+}
+
+// replace ends the call with a's error or opens the next attempt, unless
+// another goroutine has got there first.
+func (s *stream) replace(a *attempt, err error) {
+	if a != s.current || s.replacing || s.done {
+		return
+	}
+	a.release()
+	// A message on its way in or out may yet commit the stream.
+	s.replacing = true
+	for (a.sending || a.reading) && !s.committed && !s.done {
+		s.changed.Wait()
+	}
+	s.replacing = false
+	if s.done {
+		return
+	}
+
+	switch err = cmp.Or(a.replayErr, err); {
+	case err == io.EOF: //nolint:errorlint // Only the bare value means success.
+		s.succeed(a)
+		s.end(nil)
+	case s.delivered && s.ctx.Err() != nil:
+		s.end(err) // This is how a watch is meant to end, so nothing gave up.
+	default:
+		if err = s.fail(a, err); err != nil {
+			s.end(err)
+		} else {
+			s.open()
+		}
+	}
+}
+
+// fail returns nil if the engine wants another attempt.
+func (s *stream) fail(a *attempt, err error) error {
+	f := a.seen.describe(err, s.cc)
+	if s.delivered || a.sent && s.desc.ClientStreams {
+		f.Fate = policy.FateUnknown
+	}
+	if b := s.bookmark; b != nil {
+		if a.succeeded || f.Code == codes.Unavailable && s.call.Now().Sub(a.openedAt) >= settledAfter {
+			s.call.Resume(s.ctx)
+		}
+		if s.sent > 0 {
+			if s.log = (replayLog{}); b.stuck || !s.log.add(b.request, math.MaxInt) {
+				s.commit()
+			}
+		}
+	}
+	if s.committed {
+		s.call.Commit()
+	}
+	return s.call.Fail(f)
+}
+
+// release frees what the attempt holds and takes its evidence. There is none if
+// an inner interceptor failed an attempt that grpc-go is still running.
+func (a *attempt) release() {
+	if a.cancel == nil || a.released {
+		return
+	}
+	a.released = true
+	if a.finished || a.ctx.Err() != nil {
+		a.seen = a.written
+	}
+	if a.unwatch != nil {
+		a.unwatch()
+	}
+	a.cancel()
+}
+
+func (s *stream) end(err error) {
+	s.done, s.unannounced, s.err = true, true, err
+	s.commit()
+	s.current.release()
+	s.current.seen.report(s.opts)
+	s.call.End()
+	if s.endLifetime != nil {
+		s.endLifetime()
+	}
+	s.changed.Broadcast()
+}
