@@ -1,17 +1,26 @@
-// Package httptransport adds retries to an http.Client.
+// Package httptransport adds retries to an http.Client:
+//
+//	client := &http.Client{Transport: httptransport.New(nil)}
+//
+// A request is repeated when that can help and is safe, at the time that the
+// server asks for, and a download that breaks goes on from where it was. If the
+// retries run out on a response, the caller gets that response whole with a nil
+// error, as from any transport; [CheckResponse] turns it into a [*retry.Error].
+//
+// The policy is a [retry.Config], given through [WithRetrier]. Options for one
+// request go in its context, with [retry.With].
 package httptransport
 
 import (
-	"bytes"
-	"context"
-	"io"
+	"cmp"
 	"net/http"
 
 	"github.com/retry/retry"
-	"github.com/retry/retry/policy"
 )
 
-// Transport is an http.RoundTripper that retries.
+// Transport is an http.RoundTripper that retries. Make one with [New] and keep
+// it, as its requests share what they learn about each server. It is safe for
+// concurrent use.
 type Transport struct {
 	base    http.RoundTripper
 	retrier *retry.Retrier
@@ -20,84 +29,66 @@ type Transport struct {
 // Option sets up a [Transport].
 type Option func(*Transport)
 
-// WithRetrier takes the policy and the shared state from r.
+// WithRetrier takes the policy and the shared state from r. Without it, or if r
+// is nil, the Transport makes its own Retrier with the default policy.
 func WithRetrier(r *retry.Retrier) Option { return func(t *Transport) { t.retrier = r } }
 
-// New returns a Transport that sends through base, or http.DefaultTransport if that is nil.
+// New returns a Transport that makes its attempts through base. A nil base is
+// http.DefaultTransport as it is now, so the result may replace that.
 func New(base http.RoundTripper, opts ...Option) *Transport {
 	if base == nil {
 		base = http.DefaultTransport
 	}
 	t := &Transport{base: base}
 	for _, opt := range opts {
-		opt(t)
+		if opt != nil {
+			opt(t)
+		}
 	}
 	if t.retrier == nil {
-		t.retrier, _ = retry.New(retry.Config{})
+		t.retrier, _ = retry.New(retry.Config{}) // The zero Config is valid.
 	}
 	return t
 }
 
-// RoundTrip implements http.RoundTripper.
+// RoundTrip sends req until it succeeds or a retry can't help. It returns the
+// last response, whatever its status. It returns a [*retry.Error] if the last
+// attempt got no response or the context ended.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	var call retry.Call
-	call.Begin(req.Context(), t.retrier, &retry.Target{
-		Protocol: retry.HTTP, Host: req.URL.Host, Verb: req.Method, Method: req.URL.Path, Request: (*request)(req), Streaming: true,
+	if req.URL == nil {
+		return t.base.RoundTrip(req) // It knows how to complain.
+	}
+	var x exchange
+	x.base, x.req = t.base, req
+	x.call.Begin(req.Context(), t.retrier, &retry.Target{
+		Protocol:  retry.HTTP,
+		Host:      hostOf(req.URL),
+		Verb:      cmp.Or(req.Method, http.MethodGet),
+		Method:    cmp.Or(req.URL.Path, "/"),
+		Request:   (*request)(req),
+		Streaming: true,
 	})
-	defer call.End()
-	var last *http.Response
-	for {
-		ctx, err := call.Next()
-		if err != nil {
-			if last != nil && req.Context().Err() == nil {
-				return last, nil
-			}
-			return nil, err
-		}
-		out := req.WithContext(ctx)
-		if nested, _ := call.FieldMask(); nested != "" {
-			out = req.Clone(ctx)
-			q := out.URL.Query()
-			q.Set("fields", nested)
-			out.URL.RawQuery = q.Encode()
-		}
-		if req.GetBody == nil && req.Body != nil && req.Body != http.NoBody {
-			call.Commit()
-		} else if call.Attempts() > 1 && req.GetBody != nil {
-			if out.Body, err = req.GetBody(); err != nil {
-				return nil, err
-			}
-		}
-		if last, err = t.base.RoundTrip(out); err != nil {
-			if err = call.Fail(policy.FromError(err)); err != nil {
-				return nil, err
-			}
-			continue
-		}
-		if a, ok := policy.ReadAllowance(last.Header, call.Now); ok {
-			call.Learn(a)
-		}
-		if last.StatusCode < http.StatusBadRequest {
-			call.Succeed()
-			call.Detach()
-			return last, nil
-		}
-		var body []byte
-		if last.Body != nil {
-			body, _ = io.ReadAll(last.Body)
-			_ = last.Body.Close()
-		}
-		last.Body = io.NopCloser(bytes.NewReader(body))
-		if call.Fail(policy.FromHTTP(last.StatusCode, last.Header, body, call.Now())) != nil {
-			return last, nil
-		}
+	defer x.end()
+	if mask, _ := x.call.FieldMask(); mask != "" {
+		x.req = withFields(req, mask)
+	}
+	if hasBody(req) && req.GetBody == nil {
+		x.upload = newUpload(req)
+	}
+
+	resp, err := x.run()
+	if resp == nil {
+		x.upload.cut()
+		return nil, err
+	}
+	x.handOver(resp, req, err)
+	return resp, nil
+}
+
+// CloseIdleConnections passes the call on to the base, which is how
+// http.Client's method of that name reaches it.
+func (t *Transport) CloseIdleConnections() {
+	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
 	}
 }
-
-type request http.Request
-
-func (r *request) Idempotent(string) bool {
-	return r.Method != http.MethodPost && r.Method != http.MethodPatch
-}
-
-func (r *request) Credential(context.Context) string { return r.Header.Get("Authorization") }

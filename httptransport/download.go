@@ -1,0 +1,209 @@
+package httptransport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/retry/retry/policy"
+)
+
+// download is a response body that asks for the rest of itself when it breaks.
+type download struct {
+	// Only Read uses these.
+	exchange exchange
+	edition  edition
+	// offset counts the bytes delivered, and brokeAt is its value at the last break.
+	offset, brokeAt int64
+	// ctx is that of the requests for the rest. It is nil until the first break.
+	ctx context.Context
+	// err ends every further Read.
+	err error
+
+	// Close may run beside Read, which alone replaces body.
+	mu              sync.Mutex
+	body            io.ReadCloser
+	release, cancel context.CancelFunc
+	closed          bool
+}
+
+func (x *exchange) mayResume(resp *http.Response) bool {
+	if resp.StatusCode != http.StatusOK || !isResumable(resp) ||
+		cmp.Or(x.req.Method, http.MethodGet) != http.MethodGet || hasBody(x.req) || !x.call.Idempotent() {
+		return false
+	}
+	for name := range x.req.Header {
+		if strings.EqualFold(name, "Range") {
+			return false
+		}
+	}
+	return true
+}
+
+// newDownload takes over x's call. release, which may be nil, frees its contexts.
+func newDownload(x *exchange, resp *http.Response, release context.CancelFunc) *download {
+	return &download{exchange: *x, edition: editionOf(resp), body: resp.Body, release: release}
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	for d.err == nil {
+		n, err := d.body.Read(p)
+		if d.ctx != nil && int64(n) > d.edition.size-d.offset {
+			d.end(errors.New("httptransport: the resumed download is longer than the server said"))
+			break
+		}
+		d.offset += int64(n)
+		switch {
+		case err == nil:
+			return n, nil
+		case err == io.EOF && (d.ctx == nil || d.offset == d.edition.size):
+			d.end(io.EOF)
+			return n, io.EOF
+		case n > 0:
+			// Deliver these bytes now, and leave the waiting to the next Read.
+			d.replace(failedBody{d.body, err})
+			return n, nil
+		}
+		if err = d.resume(unexpected(err)); err != nil {
+			d.end(err)
+		}
+	}
+	return 0, d.err
+}
+
+// resume replaces the body that broke, or returns the error for the reader.
+func (d *download) resume(broke error) error {
+	x := &d.exchange
+	first := d.ctx == nil
+	if !d.letGo() || x.call.Context().Err() != nil {
+		return broke
+	}
+	failure := policy.FromError(broke)
+	if d.offset == d.edition.size && failure.Code == codes.Unavailable {
+		return io.EOF // Only the end of the stream was lost.
+	}
+	if first || d.offset > d.brokeAt {
+		x.call.Resume(d.ctx)
+	}
+	d.brokeAt = d.offset
+	defer x.call.End()
+	if err := x.call.Fail(failure); err != nil {
+		return err
+	}
+
+	if first {
+		x.base = neverEOF{x.base}
+	}
+	x.req = x.req.Clone(d.ctx)
+	if x.req.Header == nil {
+		x.req.Header = http.Header{}
+	}
+	x.req.Header.Set("Range", "bytes="+strconv.FormatInt(d.offset, 10)+"-")
+	x.req.Header.Set("If-Range", cmp.Or(d.edition.etag, d.edition.modified))
+	resp, err := x.run()
+	if err == nil {
+		err = d.edition.accept(resp, d.offset)
+	}
+	if err != nil {
+		discard(resp)
+		return fmt.Errorf("httptransport: the download broke at byte %d (%w) and can't be resumed: %w", d.offset, broke, err)
+	}
+
+	body := resp.Body
+	if body == nil {
+		body = http.NoBody
+	}
+	if release := x.call.Detach(); release != nil {
+		body = &releasingBody{body, release}
+	}
+	if !d.replace(body) {
+		_ = body.Close()
+		return http.ErrBodyReadAfterClose
+	}
+	return nil
+}
+
+// letGo closes the body that broke and makes sure that Close can interrupt what
+// follows. It reports false if Close came first.
+func (d *download) letGo() bool {
+	d.mu.Lock()
+	if d.closed {
+		d.mu.Unlock()
+		return false
+	}
+	broken := d.body
+	d.body = http.NoBody
+	if d.ctx == nil {
+		d.ctx, d.cancel = context.WithCancel(d.exchange.call.Context())
+	}
+	d.mu.Unlock()
+	_ = broken.Close()
+	return true
+}
+
+// replace reports false if Close came first.
+func (d *download) replace(body io.ReadCloser) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.closed {
+		d.body = body
+	}
+	return !d.closed
+}
+
+func (d *download) end(err error) {
+	d.err = err
+	d.freeContexts()
+}
+
+func (d *download) freeContexts() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.cancel != nil {
+		d.cancel()
+	}
+	if d.release != nil {
+		d.release()
+	}
+}
+
+func (d *download) Close() error {
+	d.mu.Lock()
+	body := d.body
+	d.closed = true
+	d.mu.Unlock()
+	defer d.freeContexts()
+	return body.Close()
+}
+
+// unexpected keeps a lost connection from passing for the end of the download.
+func unexpected(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+// neverEOF is a base whose errors are fit to return from Read.
+type neverEOF struct{ base http.RoundTripper }
+
+func (t neverEOF) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.base.RoundTrip(req)
+	return resp, unexpected(err)
+}
+
+// failedBody repeats a Read's error, which its source need not do.
+type failedBody struct {
+	io.Closer
+	err error
+}
+
+func (b failedBody) Read([]byte) (int, error) { return 0, b.err }

@@ -1,0 +1,116 @@
+package httptransport
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/policy"
+)
+
+// How much of an error's body is inspected, and for how long. The time is the
+// network's, so it does not follow the Retrier's clock.
+const (
+	maxPeek     = 64 << 10
+	maxPeekTime = 2 * time.Second
+)
+
+func isFailure(resp *http.Response) bool { return resp.StatusCode >= http.StatusBadRequest }
+
+// inspect describes a failing response. It peeks at the body only if that could
+// change the engine's decision.
+func (x *exchange) inspect(ctx context.Context, resp *http.Response, seen *preview) policy.Failure {
+	if !needsBody(&x.call, resp.StatusCode) {
+		if failure := describe(resp, nil, x.call.Now()); !x.call.NeedsDetails(failure.Code) {
+			return failure
+		}
+	}
+	*seen = peek(ctx, resp)
+	return describe(resp, seen.head, x.call.Now())
+}
+
+func needsBody(call *retry.Call, status int) bool {
+	if policy.NeedsBody(status) {
+		return true
+	}
+	// Codes that share a status are told apart by the body.
+	for code := codes.Canceled; code <= codes.Unauthenticated; code++ {
+		if policy.Lookup(code).HTTPStatus == status && call.NeedsDetails(code) {
+			return true
+		}
+	}
+	return false
+}
+
+// preview is the start of a response's body.
+type preview struct {
+	head  []byte
+	whole bool
+}
+
+// peek reads the start of resp's body, and replaces the body with one that still
+// has every byte.
+func peek(ctx context.Context, resp *http.Response) preview {
+	if resp.Body == nil || resp.Body == http.NoBody {
+		return preview{whole: true}
+	}
+	t := &tape{source: resp.Body, limit: maxPeek, length: resp.ContentLength, final: true}
+	// The source heeds the request's context by itself.
+	resp.Body = t.open(context.Background())
+
+	ctx, cancel := context.WithTimeout(ctx, maxPeekTime)
+	defer cancel()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for t.err == nil && len(t.recorded) < t.limit && ctx.Err() == nil {
+		t.fill(t.limit)
+		t.await(ctx)
+	}
+	n := len(t.recorded)
+	return preview{head: t.recorded[:n:n], whole: t.err != nil && !isBreak(t.err)}
+}
+
+// shelve closes resp, which frees its connection for the wait. If the preview is
+// whole it returns resp with that as its body, and otherwise nil.
+func (p preview) shelve(resp *http.Response) *http.Response {
+	discard(resp)
+	if !p.whole {
+		return nil
+	}
+	resp.Body = io.NopCloser(bytes.NewReader(p.head))
+	return resp
+}
+
+func discard(resp *http.Response) {
+	if resp != nil && resp.Body != nil {
+		_ = resp.Body.Close()
+	}
+}
+
+// describe reads a failing response, given the start of its body.
+func describe(resp *http.Response, head []byte, now time.Time) policy.Failure {
+	if inner := verdictOn(resp); inner != nil {
+		// The base is or wraps a Transport, whose attempts must count.
+		failure := inner.Failure
+		failure.Err = inner
+		return failure
+	}
+	return readFailure(resp, head, now)
+}
+
+func readFailure(resp *http.Response, head []byte, now time.Time) policy.Failure {
+	// A caller who sets Accept-Encoding gets the body as it was sent.
+	if len(head) > 0 && strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip") {
+		if plain, err := gzip.NewReader(bytes.NewReader(head)); err == nil {
+			head, _ = io.ReadAll(io.LimitReader(plain, maxPeek)) // What can be read counts.
+		}
+	}
+	return policy.FromHTTP(resp.StatusCode, resp.Header, head, now)
+}

@@ -1,0 +1,163 @@
+package httptransport
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync"
+)
+
+const minTapeSize = 512
+
+// tape records the start of a stream, so that it can be read again. It reads the
+// source on another goroutine, so whoever waits for a slow source can leave, and
+// the bytes that come later are kept for the next reader.
+//
+// Once the tape is final, its last reader goes on to the source itself, and
+// closes that when it is closed.
+type tape struct {
+	source io.ReadCloser
+	// limit is the most that is recorded, and length the source's, if positive.
+	limit  int
+	length int64
+
+	mu       sync.Mutex
+	recorded []byte
+	// err is what ended the source.
+	err error
+	// reader is the one that is open, if any.
+	reader *tapeReader
+	// changed is closed to wake those who wait.
+	changed chan struct{}
+	// paused keeps the reader from passing the limit, which would make the tape final.
+	filling, paused, final, closed bool
+}
+
+// open starts a new reader at the beginning. ctx ends its waits.
+func (t *tape) open(ctx context.Context) *tapeReader {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.reader, t.paused = &tapeReader{tape: t, ctx: ctx}, false
+	return t.reader
+}
+
+// fill starts to record up to n more bytes, unless a read is under way. The caller holds mu.
+func (t *tape) fill(n int) {
+	if t.filling {
+		return
+	}
+	t.filling = true
+	have := len(t.recorded)
+	if have == cap(t.recorded) {
+		// One byte beyond the length leaves room to meet the end.
+		size := max(min(t.length, int64(t.limit))+1, 4*int64(have))
+		if t.length <= 0 {
+			size = max(size, minTapeSize)
+		}
+		t.recorded = append(make([]byte, 0, min(size, int64(t.limit))), t.recorded...)
+	}
+	room := t.recorded[have:min(have+n, cap(t.recorded))]
+	go func() {
+		n, err := t.source.Read(room)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.recorded, t.filling = t.recorded[:have+n], false
+		t.noteEnd(err)
+		t.wake()
+	}()
+}
+
+// noteEnd ignores an error that closing the source may have caused. The caller holds mu.
+func (t *tape) noteEnd(err error) {
+	if !t.closed {
+		t.err = err
+	}
+}
+
+// await releases mu until something changes, and reports false if ctx ends first.
+func (t *tape) await(ctx context.Context) bool {
+	if t.changed == nil {
+		t.changed = make(chan struct{})
+	}
+	changed := t.changed
+	t.mu.Unlock()
+	defer t.mu.Lock()
+	select {
+	case <-changed:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (t *tape) wake() {
+	if t.changed != nil {
+		close(t.changed)
+		t.changed = nil
+	}
+}
+
+// update applies a change, and closes the source if nobody can need it any more.
+func (t *tape) update(change func()) error {
+	t.mu.Lock()
+	change()
+	t.wake()
+	spent := !t.closed && t.reader == nil && (t.final || t.err != nil)
+	t.closed = t.closed || spent
+	t.mu.Unlock()
+	if spent {
+		return t.source.Close()
+	}
+	return nil
+}
+
+// tapeReader is one pass over a tape. Close interrupts a Read.
+type tapeReader struct {
+	tape   *tape
+	ctx    context.Context
+	offset int
+}
+
+func (r *tapeReader) Read(p []byte) (int, error) {
+	t := r.tape
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for {
+		switch {
+		case t.reader != r:
+			return 0, http.ErrBodyReadAfterClose
+		case r.offset < len(t.recorded) || len(p) == 0:
+			n := copy(p, t.recorded[r.offset:])
+			r.offset += n
+			return n, nil
+		case t.err != nil:
+			return 0, t.err
+		case !t.final && len(t.recorded) < t.limit:
+			t.fill(min(len(p), t.limit))
+		case !t.filling && (t.final || !t.paused):
+			t.final, t.recorded, r.offset = true, nil, 0
+			return t.readPast(p)
+		}
+		if !t.await(r.ctx) {
+			return 0, context.Cause(r.ctx)
+		}
+	}
+}
+
+// readPast reads the source without recording it. It releases mu meanwhile.
+func (t *tape) readPast(p []byte) (n int, err error) {
+	t.mu.Unlock()
+	defer func() {
+		t.mu.Lock()
+		t.noteEnd(err)
+	}()
+	return t.source.Read(p)
+}
+
+func (r *tapeReader) Close() error {
+	return r.tape.update(func() {
+		if r.tape.reader == r {
+			r.tape.reader = nil
+		}
+	})
+}

@@ -1,0 +1,85 @@
+package httptransport
+
+import (
+	"io"
+	"maps"
+	"net/http"
+)
+
+// maxReplay is the longest body without GetBody that can be sent again.
+const maxReplay = 1 << 20
+
+// upload gives each attempt its own pass over a body that can be read only once.
+// Those of its methods that follow an attempt do nothing on a nil upload.
+type upload struct {
+	tape
+	// trailer is the caller's, which the source may write to until it ends, and
+	// announced is a copy from before it was first read.
+	trailer, announced http.Header
+}
+
+func newUpload(req *http.Request) *upload {
+	return &upload{
+		// It takes a read beyond maxReplay to find that the body ends there.
+		tape:    tape{source: req.Body, limit: maxReplay + 1, length: req.ContentLength},
+		trailer: req.Trailer, announced: req.Trailer.Clone(),
+	}
+}
+
+func (u *upload) attach(out *http.Request) {
+	out.Body = u.open(out.Context())
+	if u.trailer != nil {
+		out.Trailer = u.announced.Clone()
+		out.Body = &trailerCopier{ReadCloser: out.Body, from: u.trailer, to: out.Trailer}
+	}
+}
+
+// pause reports whether the body can be sent again, and keeps it so while the
+// engine decides: the base may still be reading.
+func (u *upload) pause() bool {
+	if u == nil {
+		return true
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.paused = true
+	return !u.final && !isBreak(u.err)
+}
+
+// broken reports whether the source has failed.
+func (u *upload) broken() bool {
+	if u == nil {
+		return false
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return isBreak(u.err)
+}
+
+// cut ends the last attempt's pass.
+func (u *upload) cut() {
+	if u != nil {
+		_ = u.update(func() { u.reader = nil })
+	}
+}
+
+// finish leaves the source to the last attempt, which may still be sending it.
+func (u *upload) finish() { _ = u.update(func() { u.final = true }) }
+
+// isBreak reports whether a Read's error is other than the proper end.
+func isBreak(err error) bool { return err != nil && err != io.EOF } //nolint:errorlint // A wrapped EOF is no proper end.
+
+// trailerCopier fills in an attempt's trailer when the body ends. Attempts can't
+// share the caller's map, as a later one would list it while the source writes to it.
+type trailerCopier struct {
+	io.ReadCloser
+	from, to http.Header
+}
+
+func (c *trailerCopier) Read(p []byte) (int, error) {
+	n, err := c.ReadCloser.Read(p)
+	if err == io.EOF {
+		maps.Copy(c.to, c.from)
+	}
+	return n, err
+}
