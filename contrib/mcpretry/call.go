@@ -1,0 +1,231 @@
+package mcpretry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/policy"
+)
+
+const (
+	// maxRebuilds is how many lost sessions cost a call no attempt.
+	maxRebuilds = 2
+	// noticeTimeout bounds a request that only tidies up on the server.
+	noticeTimeout = 3 * time.Second
+)
+
+// attempt is one message on its way to the server, and what came back.
+type attempt struct {
+	msg jsonrpc.Message
+	// id is valid if a reply is due.
+	id     jsonrpc.ID
+	remote *remote
+	// traced asks for evidence of whether anything was sent.
+	traced bool
+	// opened, if set, is called when the server has taken the message.
+	opened func()
+	timer  timer
+
+	header http.Header
+	reply  *jsonrpc.Response
+	// lost means that the server didn't know the session, and so did nothing.
+	lost bool
+}
+
+func (c *conn) newAttempt(m *message, r *remote) *attempt {
+	a := &attempt{remote: r, msg: m.answer}
+	if m.answer == nil {
+		if m.isCall {
+			a.id, _ = jsonrpc.MakeID(float64(c.lastID.Add(1))) // A number is always valid.
+		}
+		a.msg = &jsonrpc.Request{ID: a.id, Method: m.method, Params: m.params}
+	}
+	return a
+}
+
+// call takes one message through the engine.
+type call struct {
+	*message
+	engine retry.Call
+	conn   *conn
+	ctx    context.Context
+	// tool is the name of the tool called, and token the caller's progress token.
+	tool, token string
+	// consulted says that the user has left idempotency to the tool's annotations.
+	consulted bool
+}
+
+// send returns the result of m, an error, or both for a tool's error result.
+func (c *conn) send(ctx context.Context, m *message) (json.RawMessage, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(c.life, func() { cancel(context.Cause(c.life)) })()
+
+	k := &call{message: m, conn: c, ctx: ctx}
+	path := "/" + m.method
+	if m.isCall {
+		h := m.head()
+		if h.Meta.ProgressToken != nil {
+			k.token = tokenKey(h.Meta.ProgressToken)
+		}
+		if m.method == methodCallTool {
+			k.tool, path = h.Name, "/"+methodCallTool+"/"+h.Name
+		}
+	} else if m.answer != nil {
+		path = "/response"
+	}
+	k.engine.Begin(ctx, c.retrier, &retry.Target{
+		Protocol: retry.MCP, Host: c.host, Method: path, Request: k, Streaming: true, Unheld: m.handshake || m.answer != nil,
+		AttemptTimeout: firstTimeout, MaxAttemptTimeout: longestTimeout,
+	})
+	defer k.engine.End()
+	return k.run()
+}
+
+func (k *call) run() (json.RawMessage, error) {
+	var errorResult json.RawMessage
+	for rebuilds := 0; ; {
+		// Waiting comes before Next, so that it holds up no other call.
+		if k.pinned == nil {
+			if err := k.conn.awaitSession(k.engine.Context()); err != nil {
+				return nil, err
+			}
+		}
+		ctx, err := k.engine.Next()
+		if err != nil {
+			if k.engine.Context().Err() != nil {
+				return nil, err
+			}
+			return errorResult, err
+		}
+		r := k.pinned
+		if r == nil {
+			if r = k.conn.handshake.current.Load(); r.lost.Load() && k.engine.Withdraw(policy.NotSent) {
+				continue
+			}
+		}
+
+		a, failure := k.try(ctx, r)
+		if allowance, ok := policy.ReadAllowance(a.header, k.engine.Now); ok {
+			k.engine.Learn(allowance)
+		}
+		if failure == nil {
+			k.engine.Succeed()
+			return k.succeed(a), nil
+		}
+		if a.lost && k.pinned != nil {
+			failure.Final = true
+		} else if a.lost && rebuilds < maxRebuilds && k.engine.Withdraw(policy.Refused) {
+			rebuilds++
+			continue
+		}
+		errorResult = nil
+		if _, ok := errors.AsType[*ToolError](failure.Err); ok {
+			errorResult = a.reply.Result
+		}
+		if err := k.fail(ctx, failure); err != nil {
+			return errorResult, err
+		}
+	}
+}
+
+// try makes one attempt, with a new request id.
+func (k *call) try(ctx context.Context, r *remote) (*attempt, *policy.Failure) {
+	c := k.conn
+	a := c.newAttempt(k.message, r)
+	a.traced = !k.engine.Idempotent()
+	limit, set := c.toolLimits[k.tool]
+	if !set {
+		limit = c.progressLimit
+	}
+	a.timer.keepAlive, a.timer.token = k.engine.KeepAlive(limit), k.token
+	if req, ok := a.msg.(*jsonrpc.Request); ok && k.method == methodCallTool && k.token == "" {
+		a.timer.token = ownTokenPrefix + strconv.FormatInt(c.lastID.Add(1), 10)
+		req.Params = withProgressToken(req.Params, a.timer.token)
+	}
+	c.timers.add(&a.timer)
+	defer c.timers.remove(&a.timer)
+
+	failure := c.exchange(ctx, a)
+	if failure == nil && k.method == methodCallTool {
+		failure = readToolResult(a)
+	}
+	return a, failure
+}
+
+// exchange sends a and reads any JSON-RPC error in the reply. If it gives up on
+// the reply, it tells the server to stop.
+func (c *conn) exchange(ctx context.Context, a *attempt) *policy.Failure {
+	failure := c.link.send(ctx, a)
+	switch {
+	case failure == nil && a.reply != nil && a.reply.Error != nil:
+		return readError(a)
+	case failure == nil || ctx.Err() == nil || failure.HTTPStatus != 0:
+		return failure
+	}
+	if req, ok := a.msg.(*jsonrpc.Request); ok && req.IsCall() && req.Method != methodInitialize && failure.Fate != policy.NotSent {
+		go c.cancel(context.WithoutCancel(ctx), a, ctx.Err())
+	}
+	interrupted := policy.FromError(ctx.Err())
+	interrupted.Fate = failure.Fate
+	return &interrupted
+}
+
+func (c *conn) cancel(ctx context.Context, a *attempt, reason error) {
+	ctx, stop := context.WithTimeout(ctx, noticeTimeout)
+	defer stop()
+	notice := &message{method: noticeCancelled, params: encode(map[string]any{"requestId": a.id.Raw(), "reason": reason.Error()})}
+	c.link.send(ctx, c.newAttempt(notice, a.remote))
+}
+
+func (k *call) succeed(a *attempt) json.RawMessage {
+	if a.reply == nil {
+		return nil
+	}
+	switch k.method {
+	case methodListTools:
+		k.conn.tools.learn(a.reply.Result)
+	case methodInitialize:
+		a.remote.id = a.header.Get(headerSession)
+	}
+	return a.reply.Result
+}
+
+func (k *call) fail(ctx context.Context, f *policy.Failure) error {
+	if k.engine.AtMaxTimeout() && f.HTTPStatus == 0 {
+		f.Final = true
+		f.Advice = "Allow more time with a retry.Rule, or with WithProgressLimit if the call reports progress"
+	}
+	if k.consulted && f.Fate == policy.FateUnknown && !f.Final && policy.Lookup(f.Code).Action != policy.Stop {
+		if _, known := k.conn.tools.lookup(k.tool); !known {
+			// The decision turns on annotations that haven't arrived.
+			k.conn.listTools(ctx)
+		}
+	}
+	return k.engine.Fail(*f)
+}
+
+// Idempotent implements retry.Request. The engine first asks in order to choose
+// the timeout, and asks only if the user has not marked the call.
+func (k *call) Idempotent(string) bool {
+	if k.method != methodCallTool {
+		return k.harmless()
+	}
+	repeatable, known := k.conn.tools.lookup(k.tool)
+	if !known && !k.consulted {
+		k.conn.awaitTools(k.ctx)
+		repeatable, _ = k.conn.tools.lookup(k.tool)
+	}
+	k.consulted = true
+	return repeatable
+}
+
+// Credential implements retry.Request.
+func (k *call) Credential(context.Context) string { return k.conn.credential }

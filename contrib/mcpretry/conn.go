@@ -1,0 +1,195 @@
+package mcpretry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/retry/retry/policy"
+)
+
+const (
+	methodDiscover     = "server/discover"
+	methodInitialize   = "initialize"
+	methodPing         = "ping"
+	methodCallTool     = "tools/call"
+	methodListTools    = "tools/list"
+	methodSubscribe    = "resources/subscribe"
+	methodUnsubscribe  = "resources/unsubscribe"
+	methodSetLevel     = "logging/setLevel"
+	methodListen       = "subscriptions/listen"
+	noticeInitialized  = "notifications/initialized"
+	noticeCancelled    = "notifications/cancelled"
+	noticeProgress     = "notifications/progress"
+	noticeToolsChanged = "notifications/tools/list_changed"
+)
+
+// conn is the connection that the SDK's session sees. Retrying here, below the
+// session, needs no change to the user's client, keeps one SDK session valid
+// across many of the server's, and makes each round of a call that asks for
+// input a call of its own.
+type conn struct {
+	options
+	link             link
+	host, credential string
+
+	// life has the values of Connect's context, and ends with the connection.
+	life        context.Context
+	end         context.CancelCauseFunc
+	established atomic.Bool
+	incoming    chan jsonrpc.Message
+	lastID      atomic.Int64
+	// closeErr is set before the SDK's Close returns.
+	closeErr error
+	// writing counts the running Writes. The last ends the connection if lastWords is set.
+	writing   atomic.Int64
+	lastWords atomic.Pointer[error]
+
+	handshake handshake
+	tools     catalog
+	timers    timers
+}
+
+// link carries single messages to the server, and hands what the server sends
+// of its own accord to conn.receive.
+type link interface {
+	// send makes one attempt and, for a call, waits for the reply.
+	send(ctx context.Context, a *attempt) *policy.Failure
+	// listen keeps open any stream that the server's session needs.
+	listen(r *remote)
+	close() error
+}
+
+func newConn(ctx context.Context, o options) *conn {
+	c := &conn{options: o, incoming: make(chan jsonrpc.Message, 16)}
+	c.life, c.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	c.handshake.current.Store(c.newRemote())
+	return c
+}
+
+func (c *conn) SessionID() string { return c.handshake.current.Load().id }
+
+// Close leaves closing the link, which may block, to Read: the SDK waits for
+// both, but holds a lock during Close.
+func (c *conn) Close() error {
+	c.end(mcp.ErrConnectionClosed)
+	return nil
+}
+
+func (c *conn) Read(context.Context) (jsonrpc.Message, error) {
+	select {
+	case msg := <-c.incoming:
+		return msg, nil
+	case <-c.life.Done():
+	}
+	select {
+	case msg := <-c.incoming: // It came before the end.
+		return msg, nil
+	default:
+	}
+	c.closeErr = c.link.close()
+	if cause := context.Cause(c.life); cause != mcp.ErrConnectionClosed { //nolint:errorlint // A pipe's failure wraps it.
+		return nil, cause
+	}
+	return nil, io.EOF
+}
+
+// Write returns when the message has been sent, and any reply is ready to read.
+func (c *conn) Write(ctx context.Context, msg jsonrpc.Message) error {
+	c.writing.Add(1)
+	defer func() {
+		if c.writing.Add(-1) == 0 && c.lastWords.Load() != nil {
+			c.end(*c.lastWords.Load())
+		}
+	}()
+	var err error
+	switch msg := msg.(type) {
+	case *jsonrpc.Request:
+		err = c.forward(ctx, msg)
+	case *jsonrpc.Response:
+		_, err = c.send(ctx, &message{answer: msg, pinned: c.timers.answered(msg.ID)})
+	}
+	if err != nil {
+		return rejection{err}
+	}
+	return nil
+}
+
+func (c *conn) forward(ctx context.Context, req *jsonrpc.Request) error {
+	var (
+		result json.RawMessage
+		err    error
+	)
+	m := newMessage(req)
+	switch req.Method {
+	case noticeCancelled:
+		return nil // It has the SDK's id. The attempt has sent its own.
+	case methodListen:
+		c.subscribe(ctx, m)
+		return nil
+	case methodDiscover:
+		result, err = c.discover(ctx, m)
+	case methodInitialize:
+		result, err = c.initialize(ctx, m)
+	default:
+		if result, err = c.send(ctx, m); err == nil {
+			c.handshake.remember(m)
+		}
+	}
+	record(ctx, err)
+	if err != nil && result == nil {
+		return err
+	}
+	if req.IsCall() {
+		c.deliver(&jsonrpc.Response{ID: req.ID, Result: result})
+	}
+	return nil
+}
+
+// receive takes a request or a notification from the server's session r. If it
+// came on the stream of an attempt, that is from.
+func (c *conn) receive(req *jsonrpc.Request, r *remote, from *attempt) {
+	switch {
+	case req.IsCall():
+		c.timers.asked(req, r, from)
+	case req.Method == noticeToolsChanged:
+		c.tools.forget()
+	case req.Method == noticeProgress:
+		if ours := c.timers.progress(req, from); ours {
+			return
+		}
+	}
+	c.deliver(req)
+}
+
+func (c *conn) deliver(msg jsonrpc.Message) {
+	select {
+	case c.incoming <- msg:
+	case <-c.life.Done():
+	}
+}
+
+// endAfterWrites ends the connection once the running calls have handed over
+// their replies, or have had closeGrace to do so.
+func (c *conn) endAfterWrites(cause error) {
+	if c.lastWords.Store(&cause); c.writing.Load() > 0 {
+		sleep(c.life, closeGrace)
+	}
+	c.end(cause)
+}
+
+// rejection tells the SDK that an error concerns one message, and not the connection.
+type rejection struct{ error }
+
+func (r rejection) Unwrap() error { return r.error }
+
+func (rejection) Is(target error) bool {
+	const codeRejected = -32005
+	rpc, ok := errors.AsType[*jsonrpc.Error](target)
+	return ok && rpc.Code == codeRejected
+}

@@ -1,0 +1,162 @@
+// Package mcpretry makes the calls of an MCP client survive timeouts,
+// throttling and restarts of the server.
+//
+// [Connect] takes the place of the Go SDK's Client.Connect. Each call then has
+// a timeout, which progress restarts, and is retried when that can help and is
+// safe. A failure affects only the call that met it, and a session that the
+// server has forgotten is rebuilt.
+//
+// For the rules of a [retry.Config], a call's method is "/tools/call/" and the
+// tool's name, or else its MCP method after a slash, as in "/resources/read".
+package mcpretry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/retry/retry"
+)
+
+const (
+	firstTimeout         = 30 * time.Second
+	longestTimeout       = 60 * time.Second
+	defaultProgressLimit = 10 * time.Minute
+)
+
+// Option sets up a [Session].
+type Option func(*options)
+
+type options struct {
+	retrier       *retry.Retrier
+	session       *mcp.ClientSessionOptions
+	progressLimit time.Duration
+	toolLimits    map[string]time.Duration
+}
+
+// WithRetrier takes the policy and the shared state from r. By default a
+// session has the default policy and state of its own.
+func WithRetrier(r *retry.Retrier) Option { return func(o *options) { o.retrier = r } }
+
+// WithSessionOptions passes opts to the SDK, for instance to choose a revision.
+func WithSessionOptions(opts *mcp.ClientSessionOptions) Option {
+	return func(o *options) { o.session = opts }
+}
+
+// WithProgressLimit sets how long progress can keep an attempt alive, for the
+// named tools or else for all calls. The default is 10 minutes. A limit never
+// shortens a timeout, so 0 just ignores progress.
+func WithProgressLimit(limit time.Duration, tools ...string) Option {
+	return func(o *options) {
+		if len(tools) == 0 {
+			o.progressLimit = limit
+		}
+		for _, tool := range tools {
+			o.toolLimits[tool] = limit
+		}
+	}
+}
+
+// Connect is client.Connect with retries. It changes neither client nor
+// transport, so both can serve other sessions. Cancelling ctx ends only the
+// connecting, but its values also reach the requests that no call makes, such
+// as a later handshake.
+func Connect(ctx context.Context, client *mcp.Client, transport mcp.Transport, opts ...Option) (*Session, error) {
+	o, err := newOptions(opts)
+	switch {
+	case err != nil:
+		return nil, err
+	case client == nil:
+		return nil, errors.New("mcpretry: the client is nil")
+	case transport == nil:
+		return nil, errors.New("mcpretry: the transport is nil")
+	}
+	c := newConn(ctx, o)
+	transport, err = c.wrap(transport)
+	if err != nil {
+		return nil, err
+	}
+
+	// The SDK opens its subscriptions without regard for ctx.
+	detach := context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })
+	sdk, err := observe(ctx, func(ctx context.Context, opts *mcp.ClientSessionOptions) (*mcp.ClientSession, error) {
+		return client.Connect(ctx, transport, opts)
+	}, o.session)
+	if !detach() && err == nil {
+		_ = sdk.Close()
+		err = ctx.Err()
+	}
+	if err != nil {
+		c.end(mcp.ErrConnectionClosed)
+		return nil, err
+	}
+	c.established.Store(true)
+	return &Session{ClientSession: sdk, conn: c}, nil
+}
+
+func newOptions(opts []Option) (o options, err error) {
+	o = options{progressLimit: defaultProgressLimit, toolLimits: map[string]time.Duration{}}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	shortest := o.progressLimit
+	for limit := range maps.Values(o.toolLimits) {
+		shortest = min(shortest, limit)
+	}
+	if shortest < 0 {
+		return o, fmt.Errorf("mcpretry: WithProgressLimit is %v; it must not be negative", shortest)
+	}
+	if o.retrier == nil {
+		o.retrier, err = retry.New(retry.Config{})
+	}
+	return o, err
+}
+
+type transportFunc func(context.Context) (mcp.Connection, error)
+
+func (f transportFunc) Connect(ctx context.Context) (mcp.Connection, error) { return f(ctx) }
+
+// wrap returns a transport that connects to c, and has c send through inner.
+func (c *conn) wrap(inner mcp.Transport) (mcp.Transport, error) {
+	var err error
+	c.host, c.credential = "local", fmt.Sprintf("%p", c)
+	switch t := inner.(type) {
+	case *mcp.LoggingTransport:
+		wrapped, err := c.wrap(t.Transport)
+		return &mcp.LoggingTransport{Transport: wrapped, Writer: t.Writer}, err
+	case *mcp.StreamableClientTransport:
+		c.host, err = hostOf(t.Endpoint)
+		// A key that the client adds can't be seen from here, so the client stands for it.
+		c.credential = fmt.Sprintf("%s %p %p", t.Endpoint, t.HTTPClient, t.OAuthHandler)
+		c.link = newHTTPLink(c, t)
+		return transportFunc(func(context.Context) (mcp.Connection, error) { return c, nil }), err
+	case *mcp.SSEClientTransport:
+		c.host, err = hostOf(t.Endpoint)
+	case *mcp.CommandTransport:
+		c.host = filepath.Base(t.Command.Path)
+	}
+	return transportFunc(func(ctx context.Context) (mcp.Connection, error) {
+		pipe, err := inner.Connect(ctx)
+		if err != nil {
+			return nil, err
+		}
+		c.link = newPipeLink(c, pipe)
+		return c, nil
+	}), err
+}
+
+func hostOf(endpoint string) (string, error) {
+	u, err := url.Parse(endpoint)
+	if err != nil || u.Scheme == "" {
+		// The parser's error would print any key in the query.
+		return "", errors.New("mcpretry: the transport's Endpoint is not a URL like https://example.com/mcp")
+	}
+	return strings.ToLower(strings.TrimSuffix(strings.TrimSuffix(u.Host, ":443"), ":80")), nil
+}

@@ -1,0 +1,186 @@
+package mcpretry
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"google.golang.org/grpc/codes"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/policy"
+)
+
+// ErrReplyTooLarge is wrapped by the error of a call whose reply is larger than
+// the transport's MaxEventSize, which is 16 MiB unless set.
+var ErrReplyTooLarge = errors.New("the reply is too large")
+
+// ToolError is a tool's error result, as [retry.Config].Classify and the error
+// of [Session.CallToolStrict] see it.
+type ToolError struct {
+	// Text is the result's text content, joined by newlines.
+	Text string
+	// Structured is its structured content, if any.
+	Structured json.RawMessage
+}
+
+// Error gives the first 500 characters of the text.
+func (e *ToolError) Error() string { return fmt.Sprintf("the tool reported an error: %.500s", e.Text) }
+
+func passing(code codes.Code) bool { return policy.Lookup(code).Action != policy.Stop }
+
+// readToolResult describes a tool's error result, and returns nil for any other.
+func readToolResult(a *attempt) *policy.Failure {
+	var result struct {
+		IsError bool `json:"isError"`
+		Content []struct {
+			Text string `json:"text"`
+		} `json:"content"`
+		Structured json.RawMessage `json:"structuredContent"`
+	}
+	if !mayBeError(a.reply.Result) || json.Unmarshal(a.reply.Result, &result) != nil || !result.IsError {
+		return nil
+	}
+	var texts []string
+	for _, content := range result.Content {
+		if content.Text != "" {
+			texts = append(texts, content.Text)
+		}
+	}
+	err := &ToolError{Text: strings.Join(texts, "\n"), Structured: result.Structured}
+	return inBand(policy.FromToolResult(err.Text, err.Structured), err, a.header)
+}
+
+// mayBeError spares a good result, which may be large, from being decoded twice.
+func mayBeError(result []byte) bool {
+	for {
+		var found bool
+		if _, result, found = bytes.Cut(result, []byte(`isError"`)); !found {
+			return false
+		}
+		if bytes.HasPrefix(bytes.TrimLeft(result, ": \t\r\n"), []byte("true")) {
+			return true
+		}
+	}
+}
+
+// readError describes the JSON-RPC error in a's reply.
+func readError(a *attempt) *policy.Failure {
+	rpc, ok := errors.AsType[*jsonrpc.Error](a.reply.Error)
+	if !ok {
+		return new(policy.FromError(a.reply.Error)) // A transport made it up.
+	}
+	return inBand(policy.FromJSONRPC(rpc.Code, rpc.Message, rpc.Data), rpc, a.header)
+}
+
+// inBand completes a failure that came inside a successful response, whose
+// headers may still state a wait.
+func inBand(f policy.Failure, err error, header http.Header) *policy.Failure {
+	if f.Err = err; passing(f.Code) && f.Wait == 0 {
+		f.Wait = policy.FromHTTP(policy.Lookup(f.Code).HTTPStatus, header, nil, time.Now()).Wait
+	}
+	return &f
+}
+
+// errorIn finds a JSON-RPC error in a body. Unlike the SDK it accepts a null
+// id, which servers send when they refuse a request unread.
+func errorIn(body []byte) *jsonrpc.Error {
+	var reply struct {
+		Version string         `json:"jsonrpc"`
+		Error   *jsonrpc.Error `json:"error"`
+	}
+	if json.Unmarshal(body, &reply) != nil || reply.Version == "" {
+		return nil
+	}
+	return reply.Error
+}
+
+// readRefusal describes a response that is no success, by its status and by any
+// JSON-RPC error in its body.
+func readRefusal(resp *http.Response, body []byte) *policy.Failure {
+	f := policy.FromHTTP(resp.StatusCode, resp.Header, body, time.Now())
+	rpc := errorIn(body)
+	if rpc == nil {
+		return &f
+	}
+	f.Err = fmt.Errorf("%w: %w", f.Err, rpc)
+	said := policy.FromJSONRPC(rpc.Code, rpc.Message, rpc.Data)
+	switch {
+	case passing(f.Code) && !passing(said.Code), said.Code == codes.Unknown, f.Code == codes.Unauthenticated,
+		f.Code == codes.PermissionDenied && said.Code != codes.ResourceExhausted:
+		return &f // The status says more.
+	case !passing(f.Code):
+		f.Code, f.Fate = said.Code, said.Fate
+	}
+	f.Wait, f.Quota, f.Final = max(f.Wait, said.Wait), cmp.Or(said.Quota, f.Quota), f.Final || said.Final
+	f.Cause, f.Advice = cmp.Or(said.Cause, f.Cause), cmp.Or(said.Advice, f.Advice)
+	return &f
+}
+
+// deniesSession reports whether a response says that the request's session is
+// unknown. The protocol has 404 for that, but many servers send a 400 that
+// says so, and some use 404 for a missing method or resource too.
+func deniesSession(status int, body []byte) bool {
+	if status != http.StatusNotFound && status != http.StatusBadRequest {
+		return false
+	}
+	if _, err := jsonrpc.DecodeMessage(body); status == http.StatusNotFound && err != nil {
+		return true
+	}
+	if rpc := errorIn(body); rpc != nil {
+		if rpc.Code == jsonrpc.CodeInvalidParams || rpc.Code == jsonrpc.CodeMethodNotFound {
+			return false
+		}
+		body = []byte(rpc.Message)
+	}
+	text := strings.ToLower(string(body))
+	for _, phrase := range [...]string{"session id", "session not found", "invalid session", "unknown session", "session expired", "server not initialized"} {
+		if strings.Contains(text, phrase) {
+			return true
+		}
+	}
+	return false
+}
+
+// asLost rereads a refusal that denies the session.
+func asLost(f *policy.Failure) *policy.Failure {
+	return &policy.Failure{
+		Err: fmt.Errorf("%w: %w", mcp.ErrSessionMissing, f.Err), Code: codes.Unavailable, Fate: policy.Refused,
+		HTTPStatus: f.HTTPStatus, Cause: "The server has forgotten the session",
+	}
+}
+
+// readNetworkError describes an error of the user's HTTP client.
+func readNetworkError(err error) *policy.Failure {
+	// To httptransport every message is a POST that nobody may repeat.
+	if inner, ok := errors.AsType[*retry.Error](err); ok && inner.Attempts == 1 && inner.Err != nil {
+		err = inner.Err
+	}
+	return new(policy.FromError(err))
+}
+
+// cutOff describes a reply that began, and ended before it was whole.
+func cutOff(err error) *policy.Failure {
+	if errors.Is(err, ErrReplyTooLarge) {
+		return &policy.Failure{
+			Err: err, Code: codes.OutOfRange, Final: true,
+			Cause: "The reply is past the size limit", Advice: "Ask for less, or raise the transport's MaxEventSize",
+		}
+	}
+	return &policy.Failure{Err: fmt.Errorf("the reply broke off: %w", err), Code: codes.Unavailable}
+}
+
+// notMCP describes a successful response that holds no reply.
+func notMCP(status int, err error) *policy.Failure {
+	return &policy.Failure{
+		Err: err, Code: codes.Unknown, HTTPStatus: status,
+		Cause: "The response is not an MCP reply", Advice: "Check the endpoint, and any proxy or login page in front of it",
+	}
+}

@@ -1,0 +1,88 @@
+package mcpretry
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+)
+
+// message is what every attempt of a call sends: a request, a notification, or
+// the answer to a request from the server.
+type message struct {
+	method string
+	params json.RawMessage
+	isCall bool
+	answer *jsonrpc.Response
+
+	// pinned is the only server session that may get the message, if set.
+	pinned *remote
+	// handshake is set for the steps that open a session.
+	handshake bool
+}
+
+func newMessage(req *jsonrpc.Request) *message {
+	return &message{method: req.Method, params: req.Params, isCall: req.IsCall()}
+}
+
+// harmless reports whether the protocol makes any such message safe to repeat.
+func (m *message) harmless() bool {
+	switch m.method {
+	case methodDiscover, methodInitialize, methodPing, methodSubscribe, methodUnsubscribe, methodSetLevel,
+		"resources/read", "prompts/get", "completion/complete":
+		return true
+	}
+	return !m.isCall || strings.HasSuffix(m.method, "/list")
+}
+
+// head is the little that this package needs of a request's parameters.
+type head struct {
+	Name string `json:"name"`
+	URI  string `json:"uri"`
+	Meta struct {
+		ProgressToken json.RawMessage `json:"progressToken"`
+		Version       string          `json:"io.modelcontextprotocol/protocolVersion"`
+	} `json:"_meta"`
+}
+
+func (m *message) head() (h head) {
+	// The SDK writes the arguments, which may be large, after the rest.
+	before, _, found := bytes.Cut(m.params, []byte(`,"arguments":`))
+	if !found || json.Unmarshal(append(slices.Clip(before), '}'), &h) != nil || h.Name == "" {
+		_ = json.Unmarshal(m.params, &h) // Bad parameters are for the server to refuse.
+	}
+	return h
+}
+
+// withProgressToken adds a token to parameters that have none, as a server
+// reports progress only when asked.
+func withProgressToken(params json.RawMessage, token string) json.RawMessage {
+	const opening = `{"_meta":{"`
+	out := make([]byte, 0, len(params)+len(token)+32)
+	out = append(append(append(out, opening+`progressToken":"`...), token...), '"')
+	if rest, ok := bytes.CutPrefix(params, []byte(opening)); ok {
+		return append(append(out, `,"`...), rest...)
+	}
+	if bytes.HasPrefix(params, []byte(`{"name":`)) {
+		return append(append(out, `},`...), params[1:]...)
+	}
+	return params // Middleware has put in a type of its own.
+}
+
+// tokenKey spells a progress token the same however it was escaped.
+func tokenKey(raw json.RawMessage) string {
+	var token any
+	if json.Unmarshal(raw, &token) != nil || token == nil {
+		return ""
+	}
+	return fmt.Sprint(token)
+}
+
+// encode is json.Marshal for values that can't fail.
+func encode(fields map[string]any) json.RawMessage {
+	raw, _ := json.Marshal(fields)
+	return raw
+}
