@@ -29,8 +29,8 @@ func (c *Call) Fail(f policy.Failure) error {
 	switch {
 	case c.ctx.Err() != nil:
 		return c.stop(ContextEnded)
-	case action == policy.Stop && got.inner != nil && got.inner.final && got.inner.Reason != ContextEnded:
-		return c.stop(got.inner.Reason)
+	case got.inner != nil && got.inner.final != "":
+		return c.stop(got.inner.final)
 	case action == policy.Stop:
 		return c.stop(NotRetryable)
 	case c.risky:
@@ -170,11 +170,13 @@ func (c *Call) stop(reason Reason, stoppers ...error) *Error {
 
 	switch reason {
 	case Unsafe:
-		e.Advice, e.final = markAdvice, true
+		e.Advice, e.final = markAdvice, reason
 	case NotRetryable, BudgetSpent, Held, Limited, TooManyWaiters, BadOption:
-		e.final = true
+		e.final = reason
 	default:
-		e.final = c.risky
+		if c.risky {
+			e.final = Unsafe
+		}
 	}
 	if outer := c.scope.attempt; outer != nil && c.attempts > 1 {
 		outer.wasted.Add(int64(c.attempts - 1))

@@ -84,8 +84,8 @@ type Error struct {
 
 	// stoppers are the errors, other than the failure, that ended the call.
 	stoppers []error
-	// final forbids outer layers to retry.
-	final bool
+	// final is why outer layers must not retry, if they must not.
+	final Reason
 	grpc  bool
 }
 
@@ -130,7 +130,7 @@ func (e *Error) Unwrap() []error {
 }
 
 // Is lets outer layers of this library see that they must not retry.
-func (e *Error) Is(target error) bool { return target == errFinal && e.final }
+func (e *Error) Is(target error) bool { return target == errFinal && e.final != "" }
 
 // Timeout reports whether the call or its last attempt timed out on the client,
 // which url.Error and net.Error ask.

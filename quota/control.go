@@ -47,6 +47,14 @@ type control struct {
 	pace    pace
 }
 
+const (
+	// usualLag stands in for the lag until a refusal has been timed.
+	usualLag = 50 * time.Millisecond
+	// Refusals slower than slowLag delay nobody for the first lagsToLearn lags.
+	slowLag     = 250 * time.Millisecond
+	lagsToLearn = 12
+)
+
 type phase uint8
 
 const (
@@ -75,7 +83,6 @@ func newControl(now instant, lag time.Duration, o *Outcome) control {
 		began: now, lag: lag, statedUntil: longAgo, delayedAt: now,
 		openedAt: now, dryAt: now, freshServedAt: longAgo,
 	}
-	c.ramp.tolerance = baseTolerance
 	c.noteAnswer(now, o)
 	c.probing = probing{since: now, sentAt: now, failedAt: longAgo, arrivedAt: longAgo}
 	return c
@@ -105,6 +112,17 @@ func (c *control) calm(now instant) bool {
 // waiter needs a probe by urgentAt.
 func (c *control) nextSend(now, urgentAt instant) instant {
 	c.advance(now)
+	next := c.nextInPhase(now, urgentAt)
+	if next > now && c.throttled && c.lag > slowLag {
+		// Each lesson costs a few lags, which short trouble can't make up for.
+		if c.delayedAt = now; now < c.began+lagsToLearn*c.lag {
+			return now
+		}
+	}
+	return next
+}
+
+func (c *control) nextInPhase(now, urgentAt instant) instant {
 	expiry := never
 	if c.inFlight > 0 {
 		expiry = c.leases[0].sentAt + c.leaseTime()
@@ -129,8 +147,8 @@ func (c *control) nextSend(now, urgentAt instant) instant {
 // leaseTime is how long it takes to be fairly sure that no refusal is coming.
 // After an outage silence may mean a queue, so it is trusted less.
 func (c *control) leaseTime() time.Duration {
-	if c.throttled && c.lag > 0 {
-		return 2*c.lag + 5*time.Millisecond
+	if c.throttled {
+		return 2*cmp.Or(c.lag, usualLag) + 5*time.Millisecond
 	}
 	return time.Second
 }
@@ -170,7 +188,7 @@ func (c *control) advance(now instant) {
 	}
 }
 
-func (c *control) trustsSilence() bool { return c.leaseTime() >= 2*c.lag }
+func (c *control) trustsSilence() bool { return (c.lag > 0 || c.throttled) && c.leaseTime() >= 2*c.lag }
 
 // settle takes an attempt's outcome, and reports whether it was a failed probe.
 func (c *control) settle(now instant, g grant, latency time.Duration, o *Outcome) bool {
@@ -224,7 +242,9 @@ func (c *control) settle(now instant, g grant, latency time.Duration, o *Outcome
 func (c *control) accept(now instant, g grant, latency time.Duration) {
 	current := g.epoch == c.epoch
 	if current && c.phase == held {
+		// The probe may have sat in a queue, so its latency is no baseline.
 		c.open(now, g.sentAt, latency)
+		current = false
 	}
 	if g.sentAt >= c.openedAt {
 		c.admitted++
@@ -257,18 +277,33 @@ func (c *control) close(now, refusedAt instant) {
 // open lets callers back, as the probe sent at probedAt got through.
 func (c *control) open(now, probedAt instant, latency time.Duration) {
 	p, closedFor := &c.probing, probedAt-c.probing.since
-	lag := cmp.Or(c.lag, min(latency, time.Second/2))
+	lag := cmp.Or(c.lag, min(latency, usualLag))
 	// A window stays shut for most of its cycle. A server that is back much
 	// sooner, or lets only a call or two through each time, refills steadily.
 	steady := c.admitted > 0 && p.cycle > 0 && (closedFor < p.cycle/2 || c.throttled && c.admitted <= 2)
 	switch {
+	case c.leaseTime() < 2*c.lag:
+		// Failures that are slow to come are timeouts: the server is queueing, and
+		// only the ramp keeps its queue short.
+		c.memory = memory{}
+		c.startRamp(closedFor, lag)
 	case p.wasPacing && closedFor <= max(time.Second, 4*c.pace.interval(), 2*lag):
 		c.memory = memory{}
 		c.pace.restart(now)
 		c.enter(pacing)
+	case c.memory.sure && c.admitted > 2 && probedAt-c.openedAt < c.memory.period/2:
+		// A sliding window frees its places in the order that they were taken.
+		c.startRamp(c.memory.period, lag)
+		c.delayedAt = now
+		return
 	case !p.wasPacing && steady:
 		c.memory = memory{}
-		c.pace = newPace(now, float64(c.admitted)/p.cycle.Seconds(), lag)
+		rate := float64(c.admitted) / p.cycle.Seconds()
+		if p.failedAt == longAgo {
+			// That is too low if the server had long been full.
+			rate = max(rate, 1/max(closedFor, firstGap).Seconds())
+		}
+		c.pace = newPace(now, rate, lag)
 		c.enter(pacing)
 	default:
 		c.remember(probedAt)

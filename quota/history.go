@@ -72,14 +72,15 @@ type history struct {
 	// dropped is how many earlier entries there were, so the id of entries[0].
 	dropped uint64
 	// lag is how long failures take to come back.
-	lag             time.Duration
-	anyTrackedEnded bool
+	lag time.Duration
 }
 
 const (
 	// lookBack and lookAhead bound the entries weighed around a failure.
 	lookBack, lookAhead = 192, 32
 	maxEntries          = 4096
+	// latest is how many entries show how the target is doing now.
+	latest = 32
 
 	// minRun is how many failures in a row start a hold. A success among them
 	// costs successWeight of them, so any share above two thirds gets there.
@@ -108,15 +109,6 @@ func (h *history) add(now instant, e entry) uint64 {
 	return h.dropped + uint64(len(h.entries)) - 1
 }
 
-// addUntracked adds a success that was sent before the history began. Its peers
-// that failed are added as they come too, so that the first burst is weighed
-// fairly. Once later attempts are ending, it would only hide their failures.
-func (h *history) addUntracked(now instant, e entry) {
-	if !h.anyTrackedEnded {
-		h.add(now, e)
-	}
-}
-
 // markFailed reports whether the entry is still there.
 func (h *history) markFailed(id uint64) bool {
 	if id < h.dropped {
@@ -136,7 +128,7 @@ func (h *history) forget(s scope) {
 }
 
 func (h *history) failingLately() bool {
-	const latest, tolerated = 32, 3
+	const tolerated = 3
 	return failuresIn(h.entries[max(len(h.entries)-latest, 0):]) > tolerated
 }
 

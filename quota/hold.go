@@ -72,6 +72,7 @@ func (h *hold) end(now instant) {
 	h.ended = true
 	delete(h.watch.holds, h.scope)
 	h.watch.history.forget(h.scope)
+	h.watch.early.forget(h.scope)
 	h.announce(Change{Kind: HoldEnded, Lasted: now - h.control.began})
 }
 
@@ -83,9 +84,12 @@ func (h *hold) pass(w *wait, me *trace, now instant) (instant, *Refusal) {
 	}
 	c := &h.control
 	// Only a retry can tell that it is alone: a new call may lead a burst.
-	if me.failures > 0 && h.empty() && !h.watch.crowded(now) {
+	if me.failures > 0 && !me.queued && h.empty() && !h.watch.crowded(now) {
 		h.end(now)
 		return now, nil
+	}
+	if me.queued && c.phase == held && h.dueAt(me) <= c.probing.failedAt {
+		return now, h.refusal(Held, now)
 	}
 	h.usedAt = now
 	me.queuedAt, me.deadline, me.refusal = now, w.deadline(now), nil
@@ -108,7 +112,7 @@ func (h *hold) pass(w *wait, me *trace, now instant) (instant, *Refusal) {
 	}
 	defer w.delist()
 	waiter := newWaiter()
-	waiter.trace = me
+	waiter.trace, me.queued = me, true
 	h.waiting.push(waiter)
 	h.noteStatedWait(me, now)
 	h.urgentAt = min(h.urgentAt, h.urgency(me))

@@ -3,9 +3,9 @@ package quota
 import "time"
 
 const (
-	// baseTolerance is the score of refusals at which a ramp gives up. Each
+	// tolerance is the score of refusals at which a ramp gives up. Each
 	// success takes half a point off, so scattered failures never reach it.
-	baseTolerance = 4
+	tolerance = 4
 	// baselineSamples is how many successes set the latency of an idle server.
 	baselineSamples = 8
 )
@@ -18,7 +18,7 @@ type ramp struct {
 	from   int
 	braked bool
 
-	score, tolerance float64
+	score float64
 
 	samples  int
 	baseline time.Duration
@@ -34,7 +34,7 @@ func (c *control) startRamp(closedFor, lag time.Duration) {
 		growth = min(max(steps*lag.Seconds()/budget.Seconds(), 0.125), 1000)
 	}
 	c.enter(ramping)
-	c.ramp = ramp{window: 1, growth: growth, from: c.firstLease, tolerance: c.ramp.tolerance}
+	c.ramp = ramp{window: 1, growth: growth, from: c.firstLease}
 	c.ramp.window += growth
 }
 
@@ -68,6 +68,6 @@ func (c *control) rampRefused(g grant) bool {
 	if g.number >= r.from {
 		r.window = max(r.window-min(r.growth, r.window/2), 1)
 	}
-	foreseen := r.braked && c.admitted <= c.memory.size+1 && r.tolerance == baseTolerance
-	return foreseen || r.score >= r.tolerance
+	foreseen := r.braked && c.admitted <= c.memory.size+1
+	return foreseen || r.score >= tolerance
 }

@@ -34,6 +34,8 @@ type trace struct {
 	// the first stated wait that it heard of while held.
 	since, statedUntil instant
 	failures           int
+	// queued says that it has had to wait on a hold.
+	queued bool
 
 	// The rest describes the current attempt, if tracked says that it passed
 	// through the trouble on its way out.
@@ -220,7 +222,7 @@ func (t *Ticket) noteUntracked(now instant, o *Outcome) {
 	if o.Signal == Served && !t.failed {
 		verb, path := t.scope()
 		for _, w := range tr.watches {
-			w.history.addUntracked(now, entry{verb: verb, path: path})
+			w.early.add(now, entry{verb: verb, path: path})
 		}
 	}
 }
@@ -240,12 +242,13 @@ func (tr *trouble) settle(me *trace, call entry, now instant, o *Outcome) {
 		}
 		seen := &me.sightings[i]
 		watch.touch(seen, now, true)
-		watch.history.anyTrackedEnded = watch.history.anyTrackedEnded || me.tracked
 		if h := watch.holdFor(call.verb, call.path); h != nil && h != me.hold {
 			h.overhear(now, o)
 		}
 		if failed {
 			watch.noteFailure(me, seen, call, now, o)
+		} else if o.Signal == Served && me.failures == 0 && seen.recordedBy != watch {
+			watch.early.add(now, call)
 		}
 		seen.recordedBy = nil
 	}

@@ -21,9 +21,11 @@ const (
 type watch struct {
 	trouble *trouble
 	shared  bool
-	history history
-	holds   map[scope]*hold
-	stated  []*statedLimit
+	// history has the first attempts sent since the watch began. Those that were
+	// in flight by then come before all of them, so they go in early, as they end.
+	history, early history
+	holds          map[scope]*hold
+	stated         []*statedLimit
 	// neededAt is the time of the last failure or stated limit.
 	neededAt instant
 
@@ -73,7 +75,7 @@ func (w *watch) holdFor(verb, path string) *hold {
 
 // refusing reports whether a fair share of the latest calls failed.
 func (w *watch) refusing(now instant) bool {
-	return w != nil && now-w.neededAt < crowdMemory && w.history.failingLately()
+	return w != nil && now-w.neededAt < crowdMemory && (w.history.failingLately() || len(w.history.entries) < latest && w.early.failingLately())
 }
 
 // noteFailure adds a failure to the history, and starts a hold if that shows
@@ -84,21 +86,21 @@ func (w *watch) noteFailure(me *trace, seen *sighting, call entry, now instant, 
 	if me.failures > 0 {
 		return
 	}
-	id := seen.entry
+	record, id := &w.history, seen.entry
 	if seen.recordedBy != w {
-		id = w.history.add(now, call)
+		record, id = &w.early, w.early.add(now, call)
 	}
 	if me.tracked {
 		w.history.lag = max(now-me.sentAt, w.history.lag*7/8)
 	}
-	if !w.history.markFailed(id) || !w.crowded(now) || len(w.holds) >= maxHolds {
+	if !record.markFailed(id) || !w.crowded(now) || len(w.holds) >= maxHolds {
 		return
 	}
 	var current *scope
 	if h := w.trouble.holdFor(me.credential, call.verb, call.path); h != nil {
 		current = &h.scope
 	}
-	if s, ok := w.history.failingScope(id, current, w.shared); ok {
+	if s, ok := record.failingScope(id, current, w.shared); ok {
 		s.verb, s.prefix = strings.Clone(s.verb), strings.Clone(s.prefix)
 		if w.holds == nil {
 			w.holds = map[scope]*hold{}

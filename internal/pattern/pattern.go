@@ -12,7 +12,7 @@ type Set []pattern
 
 type pattern struct {
 	verb string
-	// name serves calls that have no host; host and path are its two halves.
+	// name is the whole pattern, for functions.
 	name, host, path glob
 }
 
@@ -23,14 +23,13 @@ func Compile(texts []string) (Set, error) {
 	for i, text := range texts {
 		p := &set[i]
 		rest := strings.TrimSpace(text)
-		if verb, after, ok := strings.Cut(rest, " "); ok && strings.Contains(after, "/") && isWord(verb) {
+		if verb, after, ok := strings.Cut(rest, " "); ok && strings.ContainsAny(after, "/*") && isWord(verb) {
 			p.verb, rest = strings.ToUpper(verb), strings.TrimSpace(after)
 		}
 		if rest == "" || strings.Contains(rest, "://") || strings.Contains(rest, "?") {
 			return nil, fmt.Errorf(`Methods[%d] must be a name or "[VERB ][host]/path", with no scheme or query`, i)
 		}
-		p.name = strings.Split(rest, "*")
-		p.path = p.name
+		p.name, p.path = strings.Split(strings.TrimSpace(text), "*"), strings.Split(rest, "*")
 		if slash := strings.IndexByte(rest, '/'); slash > 0 {
 			p.host = strings.Split(strings.ToLower(rest[:slash]), "*")
 			p.path = strings.Split(rest[slash:], "*")
@@ -55,10 +54,10 @@ func (s Set) Match(verb, host, path string) bool {
 
 func (p *pattern) match(verb, host, path string) bool {
 	switch {
+	case verb == "" && host == "":
+		return p.name.match(path)
 	case p.verb != "" && p.verb != verb:
 		return false
-	case host == "":
-		return p.name.match(path)
 	}
 	return p.path.match(path) && (p.host == nil || p.host.match(strings.ToLower(host)))
 }

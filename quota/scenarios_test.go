@@ -1,0 +1,53 @@
+package quota_test
+
+import (
+	"flag"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/internal/scenario"
+)
+
+var seeds = flag.Uint64("seeds", 1, "how many seeds to run each scenario with")
+
+// seededRand is a jitter source for Config.Rand.
+func seededRand(seed uint64) func() float64 {
+	var mu sync.Mutex
+	source := rand.New(rand.NewPCG(seed, 1))
+	return func() float64 {
+		mu.Lock()
+		defer mu.Unlock()
+		return source.Float64()
+	}
+}
+
+// simulate runs a scenario in virtual time.
+func simulate(t *testing.T, run func() *scenario.Result) (result *scenario.Result) {
+	t.Helper()
+	synctest.Test(t, func(*testing.T) { result = run() })
+	return result
+}
+
+func TestScenariosReachTheirTargets(t *testing.T) {
+	clients := map[string]func(retry.Config) scenario.Client{"http": scenario.HTTP, "grpc": scenario.GRPC}
+	for _, row := range scenario.Rows() {
+		for protocol, client := range clients {
+			t.Run(row.Name+"/"+protocol, func(t *testing.T) {
+				for seed := range *seeds {
+					figures := row.Judge(simulate(t, func() *scenario.Result {
+						return row.Run(seed, client(retry.Config{Limits: row.Limits, Rand: seededRand(seed)}))
+					}))
+					t.Log(figures)
+					for _, f := range figures {
+						assert.True(t, f.Met(), "seed %d: %v, against a bound of %v", seed, f, f.Bound)
+					}
+				}
+			})
+		}
+	}
+}

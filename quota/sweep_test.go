@@ -1,0 +1,88 @@
+package quota_test
+
+import (
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/internal/scenario"
+	"github.com/retry/retry/quota"
+)
+
+var sweepSize = flag.Uint64("sweep", 40, "how many random quotas to try")
+
+// randomQuota is a server, a pool of workers, and enough jobs to meet the limit
+// several times over.
+type randomQuota struct {
+	kind             string
+	limit            int
+	period, phase    time.Duration
+	burst            float64
+	success, refusal time.Duration
+	hinted           bool
+	workers, jobs    int
+}
+
+func drawQuota(seed uint64) randomQuota {
+	r := rand.New(rand.NewPCG(seed, 2))
+	between := func(low, high float64) float64 { return low * math.Pow(high/low, r.Float64()) }
+	q := randomQuota{
+		kind:    []string{"fixed", "sliding", "bucket"}[r.IntN(3)],
+		limit:   int(between(5, 1000)),
+		period:  []time.Duration{time.Second, 5 * time.Second, 10 * time.Second, 30 * time.Second, time.Minute}[r.IntN(5)],
+		success: time.Duration(between(1, 10_000)) * time.Millisecond,
+		hinted:  r.IntN(4) == 0,
+		workers: int(between(1, 1001)),
+	}
+	q.phase = time.Duration(r.Int64N(int64(q.period))).Round(time.Millisecond)
+	q.burst = math.Round(between(1, float64(q.limit)))
+	if q.refusal = q.success; r.IntN(2) == 0 {
+		q.refusal = min(q.success, scenario.Latency)
+	}
+	q.jobs = max(q.limit*(5+r.IntN(12)), 3*q.workers)
+	return q
+}
+
+func (q randomQuota) run(seed uint64, hold quota.HoldMode) *scenario.Result {
+	server := scenario.Quota{Success: q.success, Refusal: q.refusal, RetryAfter: q.hinted}
+	switch q.kind {
+	case "fixed":
+		server.Limiter = scenario.FixedWindow(q.limit, q.period, q.phase)
+	case "sliding":
+		server.Limiter = scenario.SlidingWindow(q.limit, q.period)
+	default:
+		server.Limiter = scenario.Bucket(float64(q.limit)/q.period.Seconds(), q.burst)
+	}
+	client := scenario.HTTP(retry.Config{Hold: hold, Rand: seededRand(seed)})
+	return scenario.Start(seed, server.Server(), client).Workers(q.workers, q.jobs).Wait()
+}
+
+func TestSharingIsNoWorseThanIndependentBackoff(t *testing.T) {
+	var shared, independent int
+	for seed := range *sweepSize {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			q := drawQuota(seed)
+			ours := simulate(t, func() *scenario.Result { return q.run(seed, quota.HoldWait) })
+			alone := simulate(t, func() *scenario.Result { return q.run(seed, quota.HoldOff) })
+			slowdown := float64(ours.Took) / float64(alone.Took)
+			report := fmt.Sprintf("%v: time %.2f of %v, 429s %d of %d, failed %d of %d", q, slowdown, alone.Took.Round(time.Second),
+				ours.Refusals(), alone.Refusals(), ours.Select(nil).Failed, alone.Select(nil).Failed)
+			t.Log(report)
+			assert.LessOrEqual(t, slowdown, 1.15, report)
+			assert.LessOrEqual(t, ours.Select(nil).Failed, alone.Select(nil).Failed, report)
+			shared, independent = shared+ours.Refusals(), independent+alone.Refusals()
+		})
+	}
+	t.Logf("429s in all: %d against %d", shared, independent)
+}
+
+func (q randomQuota) String() string {
+	return fmt.Sprintf("%s %d/%v burst %v, calls %v/%v, hinted %t, %d workers, %d jobs",
+		q.kind, q.limit, q.period, q.burst, q.success, q.refusal, q.hinted, q.workers, q.jobs)
+}
