@@ -120,6 +120,14 @@ func (c *Call) KeepAlive(limit time.Duration) func(pause bool) {
 	return func(pause bool) { w.restart(limit-now.Now().Sub(start), pause) }
 }
 
+// Answered stops a streaming attempt's timeout ahead of Succeed or Fail, for an
+// adapter that reads some of the answer in between.
+func (c *Call) Answered() {
+	if c.watchdog != nil {
+		c.watchdog.disarm()
+	}
+}
+
 // Timed reports whether the running attempt has a timeout.
 func (c *Call) Timed() bool { return c.watchdog != nil }
 
