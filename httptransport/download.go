@@ -100,7 +100,7 @@ func (d *download) resume(broke error) error {
 	}
 
 	if first {
-		x.base = neverEOF{x.base}
+		x.transport = &Transport{base: neverEOF{x.transport.base}}
 	}
 	x.req = x.req.Clone(d.ctx)
 	if x.req.Header == nil {

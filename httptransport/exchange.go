@@ -16,8 +16,8 @@ import (
 // exchange steps one request through the engine. It stays on the stack unless a
 // download takes a copy.
 type exchange struct {
-	call retry.Call
-	base http.RoundTripper
+	call      retry.Call
+	transport *Transport
 	// req is what each attempt sends. It may be the caller's, so it never changes.
 	req *http.Request
 	// upload is set if the body can be read only once.
@@ -39,7 +39,7 @@ func (x *exchange) run() (*http.Response, error) {
 		resp, failure := x.attempt(ctx)
 		var seen preview
 		if resp != nil {
-			x.call.Expect(false) // The attempt timeout must not cut the body short.
+			x.call.Answered() // The attempt timeout must not cut the body short.
 			if allowance, ok := policy.ReadAllowance(resp.Header, x.call.Now); ok {
 				x.call.Learn(allowance)
 			}
@@ -111,10 +111,10 @@ func (x *exchange) attempt(ctx context.Context) (*http.Response, *policy.Failure
 		forbidReplay(out)
 	}
 
-	resp, failure := send(x.base, out, x.req)
+	resp, failure := send(x.transport.base, out, x.req)
 	if failure != nil {
 		if sent != nil {
-			failure.Fate = sent.fate(failure.Fate, x.base)
+			failure.Fate = sent.fate(failure.Fate, x.transport.base)
 		}
 		if x.upload.broken() {
 			failure.Final, failure.Cause, failure.Advice = true, causeBody, adviceBody
@@ -126,7 +126,7 @@ func (x *exchange) attempt(ctx context.Context) (*http.Response, *policy.Failure
 // race is attempt for a hedged call. Responses compete by status and headers;
 // only the one that is left has its body read.
 func (x *exchange) race(ctx context.Context) (*http.Response, *policy.Failure) {
-	base, req, now := x.base, x.req, x.call.Now()
+	t, req, now := x.transport, x.req, x.call.Now()
 	var bodyTaken atomic.Bool
 	bodyTaken.Store(x.bodyTaken)
 	x.bodyTaken = true
@@ -140,9 +140,9 @@ func (x *exchange) race(ctx context.Context) (*http.Response, *policy.Failure) {
 				return nil, failure
 			}
 		}
-		resp, failure := send(base, out, req)
+		resp, failure := send(t.base, out, req)
 		if resp != nil && isFailure(resp) {
-			failure = new(describe(resp, nil, now))
+			failure = new(t.describe(resp, nil, now))
 		}
 		return resp, failure
 	}, discard)

@@ -28,12 +28,12 @@ func isFailure(resp *http.Response) bool { return resp.StatusCode >= http.Status
 // change the engine's decision.
 func (x *exchange) inspect(ctx context.Context, resp *http.Response, seen *preview) policy.Failure {
 	if !needsBody(&x.call, resp.StatusCode) {
-		if failure := describe(resp, nil, x.call.Now()); !x.call.NeedsDetails(failure.Code) {
+		if failure := x.transport.describe(resp, nil, x.call.Now()); !x.call.NeedsDetails(failure.Code) {
 			return failure
 		}
 	}
 	*seen = peek(ctx, resp)
-	return describe(resp, seen.head, x.call.Now())
+	return x.transport.describe(resp, seen.head, x.call.Now())
 }
 
 func needsBody(call *retry.Call, status int) bool {
@@ -95,8 +95,8 @@ func discard(resp *http.Response) {
 }
 
 // describe reads a failing response, given the start of its body.
-func describe(resp *http.Response, head []byte, now time.Time) policy.Failure {
-	if inner := verdictOn(resp); inner != nil {
+func (t *Transport) describe(resp *http.Response, head []byte, now time.Time) policy.Failure {
+	if inner := verdictOn(resp, t); inner != nil {
 		// The base is or wraps a Transport, whose attempts must count.
 		failure := inner.Failure
 		failure.Err = inner

@@ -28,7 +28,7 @@ func CheckResponse(resp *http.Response) error {
 	if !isFailure(resp) {
 		return nil
 	}
-	verdict := verdictOn(resp)
+	verdict := verdictOn(resp, nil)
 	if verdict != nil {
 		if seen, ok := errors.AsType[*policy.ResponseError](verdict.Err); !ok || len(seen.Body) > 0 {
 			return verdict
@@ -60,6 +60,7 @@ type verdict struct {
 	context.Context
 	resp *http.Response
 	err  *retry.Error
+	by   *Transport
 }
 
 type verdictKey struct{}
@@ -71,12 +72,14 @@ func (v *verdict) Value(key any) any {
 	return v.Context.Value(key)
 }
 
-func verdictOn(resp *http.Response) *retry.Error {
+// verdictOn returns the verdict on resp, if it has one that is not by except.
+func verdictOn(resp *http.Response, except *Transport) *retry.Error {
 	if resp.Request == nil {
 		return nil
 	}
-	// A request that is sent again brings its old verdict along.
-	if v, ok := resp.Request.Context().Value(verdictKey{}).(*verdict); ok && v.resp == resp {
+	// A request that is sent again brings its old verdict along, as does a
+	// response that a mock returns again.
+	if v, ok := resp.Request.Context().Value(verdictKey{}).(*verdict); ok && v.resp == resp && v.by != except {
 		return v.err
 	}
 	return nil
@@ -86,7 +89,7 @@ func verdictOn(resp *http.Response) *retry.Error {
 func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 	if err != nil {
 		stopped, _ := errors.AsType[*retry.Error](err)
-		resp.Request = cmp.Or(resp.Request, req).WithContext(&verdict{req.Context(), resp, stopped})
+		resp.Request = cmp.Or(resp.Request, req).WithContext(&verdict{req.Context(), resp, stopped, x.transport})
 	}
 	// An upgraded connection no longer depends on a context, and must stay a writer.
 	if resp.Body == nil || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {

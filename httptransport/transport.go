@@ -59,7 +59,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return t.base.RoundTrip(req) // It knows how to complain.
 	}
 	var x exchange
-	x.base, x.req = t.base, req
+	x.transport, x.req = t, req
 	x.call.Begin(req.Context(), t.retrier, &retry.Target{
 		Protocol:  retry.HTTP,
 		Host:      hostOf(req.URL),
