@@ -93,6 +93,8 @@ type Rule struct {
 	//	/tools/call/search           an MCP tool
 	//	sync-*                       a function named with [Method]
 	Methods []string
+	// Protocol keeps the rule to one kind of call. The default is all kinds.
+	Protocol Protocol
 
 	Backoff           backoff.Exponential
 	MaxAttempts       int

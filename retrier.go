@@ -120,8 +120,9 @@ func (r *Retrier) Usage() quota.Usage {
 
 func (r *Retrier) settingsFor(t *Target) *settings {
 	for i := range r.rules {
-		if r.rules[i].methods.Match(t.Verb, t.Host, t.Method) {
-			return &r.rules[i]
+		rule := &r.rules[i]
+		if (rule.protocol == "" || rule.protocol == t.Protocol) && rule.methods.Match(t.Verb, t.Host, t.Method) {
+			return rule
 		}
 	}
 	return &r.settings

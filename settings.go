@@ -29,6 +29,7 @@ type actions [quota.CodeCount]policy.Action
 // settings is a Rule checked and merged with what it inherits.
 type settings struct {
 	methods           pattern.Set
+	protocol          Protocol
 	backoff           backoff.Exponential
 	maxAttempts       int
 	maxHedges         int
@@ -80,7 +81,7 @@ func (s settings) with(rule Rule) (settings, error) {
 	s.maxHedges = cmp.Or(rule.MaxHedges, s.maxHedges)
 	s.maxElapsed = cmp.Or(rule.MaxElapsed, s.maxElapsed)
 	s.hedgeAfter = cmp.Or(rule.HedgeAfter, s.hedgeAfter)
-	s.timeout = rule.Timeout
+	s.timeout, s.protocol = rule.Timeout, rule.Protocol
 	s.attemptTimeout = cmp.Or(rule.AttemptTimeout, s.attemptTimeout)
 	s.maxAttemptTimeout = cmp.Or(rule.MaxAttemptTimeout, s.maxAttemptTimeout)
 	switch {
