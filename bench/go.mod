@@ -28,6 +28,8 @@ require (
 	codeberg.org/go-latex/latex v0.2.0 // indirect
 	codeberg.org/go-pdf/fpdf v0.11.1 // indirect
 	git.sr.ht/~sbinet/gg v0.7.0 // indirect
+	github.com/retry/retry/contrib/mcpretry v0.0.0
+	github.com/retry/retry/contrib/redisstore v0.0.0
 	github.com/ajstarks/svgo v0.0.0-20211024235047-1546f124cd8b // indirect
 	github.com/aws/smithy-go v1.28.11 // indirect
 	github.com/bits-and-blooms/bitset v1.24.4 // indirect
@@ -56,3 +58,7 @@ require (
 )
 
 replace github.com/retry/retry => ..
+
+replace github.com/retry/retry/contrib/redisstore => ../contrib/redisstore
+
+replace github.com/retry/retry/contrib/mcpretry => ../contrib/mcpretry

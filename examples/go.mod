@@ -17,10 +17,15 @@ require (
 	google.golang.org/api v0.317.0
 )
 
+require github.com/mark3labs/mcp-go v1.6.0 // indirect
+
 require (
 	cloud.google.com/go/auth v0.24.1-0.20261001053825-dbc26066f70a // indirect
 	cloud.google.com/go/auth/oauth2adapt v0.3.1 // indirect
 	cloud.google.com/go/compute/metadata v0.10.0 // indirect
+	github.com/retry/retry/contrib/mcpretry v0.0.0
+	github.com/retry/retry/contrib/otelretry v0.0.0
+	github.com/retry/retry/contrib/redisstore v0.0.0
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/felixge/httpsnoop v1.1.0 // indirect
@@ -60,3 +65,9 @@ require (
 )
 
 replace github.com/retry/retry => ..
+
+replace github.com/retry/retry/contrib/mcpretry => ../contrib/mcpretry
+
+replace github.com/retry/retry/contrib/redisstore => ../contrib/redisstore
+
+replace github.com/retry/retry/contrib/otelretry => ../contrib/otelretry
