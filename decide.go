@@ -111,7 +111,9 @@ func (c *Call) countInnerAttempts(inner *Error) {
 
 // report tells the shared state what a failure shows about the target.
 func (c *Call) report(ticket *quota.Ticket, got *reading, action policy.Action) {
-	outcome := quota.Outcome{Answer: answerOf(&got.Failure), Retryable: action != policy.Stop}
+	// As in gRPC, a server's word not to retry costs the budget a token too.
+	refusedForGood := got.Final && got.inner == nil && (got.Fate == policy.Refused || got.Code == codes.Unavailable)
+	outcome := quota.Outcome{Answer: answerOf(&got.Failure), Retryable: action != policy.Stop || refusedForGood}
 	switch {
 	case got.Code == codes.Canceled || c.ctx.Err() != nil && got.Fate != policy.Refused:
 		outcome.Signal, outcome.Retryable = quota.Silent, false
