@@ -1,0 +1,215 @@
+// Package serviceconfig reads the retry policy in a gRPC service config, the JSON
+// that gRFC A6 defines and that Google publishes beside its APIs.
+package serviceconfig
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/backoff"
+	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
+)
+
+// The limits of gRFC A6.
+const (
+	mostAttempts = 5
+	mostTokens   = 1000
+	leastRatio   = 0.001
+)
+
+// Patterns of a retry.Rule.
+const (
+	everyMethod    = "*"
+	everyInService = "/*"
+)
+
+// Parse turns the timeout, retryPolicy and hedgingPolicy of each methodConfig,
+// and retryThrottling, into a Config that may be amended before [retry.New].
+// Its error names the place of the first mistake.
+//
+// The Rules apply only to gRPC calls. They go from the most specific to the
+// least, and the last is for the methods that the JSON doesn't name. As in gRPC,
+// a method with no policy is not retried, and one that has a policy is repeated
+// whatever became of an attempt. Classify keeps the codes that gRPC reports.
+func Parse(data []byte) (retry.Config, error) {
+	var mistake error
+	root := parseJSON(data, &mistake).object("methodConfig", "retryThrottling")
+	cfg := retry.Config{
+		Rules:    readRules(root["methodConfig"]),
+		Budget:   readBudget(root["retryThrottling"]),
+		Classify: keepCode,
+	}
+	if mistake != nil {
+		return retry.Config{}, fmt.Errorf("serviceconfig: %w", mistake)
+	}
+	return cfg, nil
+}
+
+// keepCode undoes the library's finer reading of a proxy's bare HTTP status and
+// of a reset stream, since a policy lists the codes that gRPC reports for them.
+func keepCode(f policy.Failure) policy.Failure {
+	switch code := status.Code(f.Err); {
+	case code == codes.Unavailable && f.HTTPStatus != 0, code == codes.Internal && f.HTTPStatus == 0:
+		f.Code = code
+	}
+	return f
+}
+
+func readRules(entries value) []retry.Rule {
+	var byMethod, byService []retry.Rule
+	fallback := ruleFor(nil)
+	namedBy := map[string]string{}
+	for _, entry := range entries.list() {
+		fields := entry.object("name", "timeout", "retryPolicy", "hedgingPolicy")
+		rule := readRule(fields)
+		methods, services := rule, rule
+		for _, name := range fields["name"].list() {
+			pattern := readName(name)
+			switch earlier, seen := namedBy[pattern]; {
+			case seen && earlier != entry.path:
+				name.fail("is also named by %s", earlier)
+			case pattern == everyMethod:
+				fallback = rule
+			case strings.HasSuffix(pattern, everyInService):
+				services.Methods = append(services.Methods, pattern)
+			default:
+				methods.Methods = append(methods.Methods, pattern)
+			}
+			namedBy[pattern] = entry.path
+		}
+		byMethod, byService = appendRule(byMethod, methods), appendRule(byService, services)
+	}
+	fallback.Methods = []string{everyMethod}
+	return appendRule(slices.Concat(byMethod, byService), fallback)
+}
+
+// appendRule adds a rule that has methods, with Actions of its own to amend.
+func appendRule(rules []retry.Rule, rule retry.Rule) []retry.Rule {
+	if len(rule.Methods) == 0 {
+		return rules
+	}
+	rule.Actions = maps.Clone(rule.Actions)
+	return append(rules, rule)
+}
+
+// readName returns the pattern for the methods that a name covers.
+func readName(name value) string {
+	// Here an ignored field would widen the name, and so mark writes idempotent.
+	fields := name.closedObject("service", "method")
+	service, method := readNamePart(fields["service"]), readNamePart(fields["method"])
+	switch {
+	case service == "" && method != "":
+		name.fail("has a method but no service")
+	case service == "":
+		return everyMethod
+	case method == "":
+		return "/" + service + everyInService
+	}
+	return "/" + service + "/" + method
+}
+
+func readNamePart(part value) string {
+	text := part.text()
+	if strings.ContainsAny(text, "*?/") || strings.ContainsFunc(text, unicode.IsSpace) {
+		part.want("a plain name, such as pkg.Service or Get, or left out to cover all")
+	}
+	return text
+}
+
+func readRule(entry map[string]value) retry.Rule {
+	retrying, hedging := entry["retryPolicy"], entry["hedgingPolicy"]
+	// gRPC would fail every call under "0s". Google's files mean no timeout by it.
+	timeout := entry["timeout"].duration()
+	rule := ruleFor(nil)
+	switch {
+	case retrying.isSet() && hedging.isSet():
+		hedging.fail("can't be set beside retryPolicy")
+	case retrying.isSet():
+		rule = readRetryPolicy(retrying, timeout > 0)
+	case hedging.isSet():
+		rule = readHedgingPolicy(hedging)
+	}
+	rule.Timeout = timeout
+	return rule
+}
+
+// ruleFor returns a rule of one attempt, in which only these codes call for more.
+func ruleFor(retryable []codes.Code) retry.Rule {
+	actions := map[codes.Code]policy.Action{}
+	for _, row := range policy.Table()[codes.OK+1:] {
+		actions[row.Code] = policy.Stop
+		if slices.Contains(retryable, row.Code) {
+			actions[row.Code] = max(policy.Retry, row.Action)
+		}
+	}
+	return retry.Rule{Protocol: retry.GRPC, MaxAttempts: 1, Actions: actions}
+}
+
+func readRetryPolicy(v value, hasTimeout bool) retry.Rule {
+	fields := v.object("maxAttempts", "initialBackoff", "maxBackoff", "backoffMultiplier", "retryableStatusCodes")
+	retryable := fields["retryableStatusCodes"].required().codes()
+	rule := ruleFor(retryable)
+	if len(retryable) == 0 {
+		return rule // This is how Google's files say that a write must not be repeated.
+	}
+
+	rule.Idempotent = true
+	switch attempts := fields["maxAttempts"]; {
+	case attempts.isSet():
+		rule.MaxAttempts = readAttempts(attempts)
+	case hasTimeout:
+		rule.MaxAttempts = retry.Unlimited // As in Google's clients, the timeout ends the call.
+	default:
+		rule.MaxAttempts = mostAttempts
+	}
+	initial, limit := fields["initialBackoff"].positiveDuration(), fields["maxBackoff"].positiveDuration()
+	rule.Backoff = backoff.Exponential{
+		Initial:    min(initial, limit),
+		Max:        limit,
+		Multiplier: fields["backoffMultiplier"].positiveNumber(),
+		Spread:     backoff.Proportional,
+	}
+	return rule
+}
+
+func readHedgingPolicy(v value) retry.Rule {
+	fields := v.object("maxAttempts", "hedgingDelay", "nonFatalStatusCodes")
+	rule := ruleFor(fields["nonFatalStatusCodes"].codes())
+	rule.Idempotent = true
+	rule.MaxAttempts = readAttempts(fields["maxAttempts"])
+	rule.MaxHedges = rule.MaxAttempts - 1
+	// A Rule's zero means the default, so a nanosecond stands for "at once".
+	rule.HedgeAfter = max(fields["hedgingDelay"].duration(), time.Nanosecond)
+	rule.Backoff = backoff.Exponential{Initial: time.Nanosecond, Max: time.Nanosecond, Spread: backoff.None}
+	return rule
+}
+
+func readAttempts(v value) int {
+	attempts := v.positiveNumber()
+	if attempts < 2 || attempts != math.Trunc(attempts) {
+		v.want("a whole number of 2 or more, as it counts the first attempt")
+	}
+	return int(min(attempts, mostAttempts))
+}
+
+func readBudget(v value) quota.Budget {
+	if !v.isSet() {
+		return quota.Budget{}
+	}
+	fields := v.object("maxTokens", "tokenRatio")
+	tokens, ratio := fields["maxTokens"].positiveNumber(), fields["tokenRatio"].positiveNumber()
+	if tokens > mostTokens {
+		fields["maxTokens"].want("at most 1000")
+	}
+	return quota.Budget{MaxTokens: tokens, TokenRatio: min(max(ratio, leastRatio), mostTokens)}
+}
