@@ -36,9 +36,9 @@ type attempt struct {
 	// unwatch is set if the attempt ended while nobody was there to replace it.
 	unwatch func() bool
 
-	sending, reading    bool
-	sent, closed        bool
-	succeeded, released bool
+	sending, reading bool
+	sent, closed     bool
+	succeeded        bool
 
 	// timed says that the attempt timeout covers the wait for an answer, and
 	// running that it is counting. awaiting goroutines wait for the header.
@@ -46,6 +46,8 @@ type attempt struct {
 	awaiting       int
 	pause          func(bool)
 }
+
+func (a *attempt) inUse() bool { return a.sending || a.reading || a.awaiting > 0 }
 
 // unlocked runs f, which may block, without mu.
 func (s *stream) unlocked(f func()) {
@@ -67,7 +69,7 @@ func (s *stream) while(busy *bool, f func()) {
 // unlock releases mu, ends a stream that its caller has left, and runs the
 // caller's OnFinish options when they are due.
 func (s *stream) unlock() {
-	if a := s.current; a.finishErr != nil && !s.done && !s.replacing && !a.sending && !a.reading {
+	if a := s.current; a.finishErr != nil && !s.done && !s.replacing && !a.inUse() {
 		if s.ctx.Err() != nil || isClosed(s.cc) {
 			s.commit()
 			s.replace(a, a.finishErr)
@@ -109,7 +111,7 @@ func (s *stream) open() {
 			s.start(a)
 			return
 		}
-		a.release()
+		s.release(a)
 		if err = s.call.Fail(a.seen.describe(err, s.cc)); err != nil {
 			s.end(err)
 			return
@@ -193,6 +195,7 @@ func (s *stream) awaitHeader(a *attempt) (header metadata.MD, err error) {
 	a.awaiting--
 	a.timed = false
 	s.timeAnswer(a)
+	s.changed.Broadcast()
 	return header, err
 }
 
@@ -215,18 +218,20 @@ func (s *stream) succeed(a *attempt) {
 }
 
 // replaceUnanswered deals with an attempt that a goroutine other than the
-// receiver found ended, and reports whether the call goes on with another.
-func (s *stream) replaceUnanswered(a *attempt) bool {
+// receiver found broken, or just without a header. It reports whether another
+// has taken its place.
+func (s *stream) replaceUnanswered(a *attempt, broken bool) bool {
 	var header metadata.MD
-	if !s.committed {
-		s.unlocked(func() { header, _ = a.stream.Header() })
+	if broken && !s.committed {
+		header, _ = s.awaitHeader(a)
 	}
-	for a == s.current && a.reading && !s.committed {
+	for a == s.current && !s.committed && (a.reading || a.awaiting > 0) {
 		s.changed.Wait()
 	}
 	// Only the status tells what to do. Behind a header there may be messages
 	// before it, which are the receiver's.
-	if a == s.current && !s.replacing && !s.done && !s.committed && header == nil && (a.finished || a.ctx.Err() != nil) {
+	broken = broken || a.finished || a.ctx.Err() != nil
+	if broken && header == nil && a == s.current && !s.replacing && !s.committed {
 		var err error
 		s.while(&a.reading, func() { err = a.stream.RecvMsg(&emptypb.Empty{}) })
 		s.replace(a, cmp.Or(err, status.Error(codes.Internal, "an inner interceptor gave a message on a stream that had ended")))
@@ -237,7 +242,7 @@ func (s *stream) replaceUnanswered(a *attempt) bool {
 	if a == s.current {
 		s.commit()
 	}
-	return a != s.current && !s.done
+	return a != s.current
 }
 
 // replace ends the call with a's error or opens the next attempt, unless
@@ -246,19 +251,12 @@ func (s *stream) replace(a *attempt, err error) {
 	if a != s.current || s.replacing || s.done {
 		return
 	}
-	a.release()
-	// A message on its way in or out may yet commit the stream.
 	s.replacing = true
-	for (a.sending || a.reading) && !s.committed && !s.done {
-		s.changed.Wait()
-	}
+	s.release(a)
 	s.replacing = false
-	if s.done {
-		return
-	}
 
 	switch err = cmp.Or(a.replayErr, err); {
-	case err == io.EOF: //nolint:errorlint // Only the bare value means success.
+	case err == io.EOF, a.succeeded && !s.desc.ServerStreams: //nolint:errorlint // Only the bare value means success.
 		s.succeed(a)
 		s.end(nil)
 	case s.delivered && s.ctx.Err() != nil:
@@ -294,26 +292,27 @@ func (s *stream) fail(a *attempt, err error) error {
 	return s.call.Fail(f)
 }
 
-// release frees what the attempt holds and takes its evidence. There is none if
-// an inner interceptor failed an attempt that grpc-go is still running.
-func (a *attempt) release() {
-	if a.cancel == nil || a.released {
-		return
-	}
-	a.released = true
-	if a.finished || a.ctx.Err() != nil {
-		a.seen = a.written
-	}
+// release ends an attempt and takes its evidence. It waits for the attempt's
+// users, as a message on its way in or out may yet commit the stream.
+func (s *stream) release(a *attempt) {
+	interrupted := a.ctx.Err() != nil
 	if a.unwatch != nil {
 		a.unwatch()
 	}
 	a.cancel()
+	for a.inUse() {
+		s.changed.Wait()
+	}
+	// Otherwise an inner interceptor has failed an attempt that grpc-go is still running.
+	if a.finished || interrupted {
+		a.seen = a.written
+	}
 }
 
+// end ends the call, whose last attempt has been released.
 func (s *stream) end(err error) {
 	s.done, s.unannounced, s.err = true, true, err
 	s.commit()
-	s.current.release()
 	s.current.seen.report(s.opts)
 	s.call.End()
 	if s.endLifetime != nil {

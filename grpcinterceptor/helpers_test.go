@@ -14,6 +14,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/grpcinterceptor"
+	"github.com/retry/retry/policy"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -99,13 +100,13 @@ func receiveAll(stream grpc.ClientStream) (values []string, err error) {
 	}
 }
 
-func requireStopped(t *testing.T, err error, reason retry.Reason, attempts int) *retry.Error {
+func requireStopped(t *testing.T, err error, reason retry.Reason, attempts int) policy.Failure {
 	t.Helper()
 	e, ok := errors.AsType[*retry.Error](err)
 	require.True(t, ok, "%T: %v", err, err)
 	require.Equal(t, reason, e.Reason, err)
 	require.Equal(t, attempts, e.Attempts, err)
-	return e
+	return e.Failure
 }
 
 // sentMetadata lists one key's values over a server's requests.

@@ -122,7 +122,7 @@ func (s *stream) send(m any) error {
 			s.record(a, m)
 			return nil
 		case broken:
-			if !s.replaceUnanswered(a) {
+			if !s.replaceUnanswered(a, true) {
 				return err
 			}
 		case !a.finished:
@@ -236,14 +236,11 @@ func (s *stream) receive(m any) error {
 
 // deliver notes that the caller is about to get m.
 func (s *stream) deliver(a *attempt, m any) {
-	if s.done {
-		return
-	}
 	s.delivered = true
 	s.succeed(a)
 	switch {
 	case !s.desc.ServerStreams:
-		s.end(nil)
+		s.replace(a, io.EOF) // That was the whole answer.
 	case s.bookmark == nil || !s.bookmark.advance(m):
 		s.stopResuming()
 		s.receiveFrom = a.stream
@@ -270,7 +267,7 @@ func (s *stream) Header() (metadata.MD, error) {
 				s.commit()
 			}
 			return header, err
-		case !s.replaceUnanswered(a):
+		case !s.replaceUnanswered(a, false):
 			return nil, err
 		}
 	}

@@ -194,7 +194,10 @@ func TestConcurrentSendAndReceiveLoseAndRepeatNothing(t *testing.T) {
 			var others sync.WaitGroup
 			others.Go(func() {
 				for _, value := range numbers(20) {
-					assert.NoError(t, stream.SendMsg(wrapperspb.String(value)))
+					if err := stream.SendMsg(wrapperspb.String(value)); err != nil {
+						t.Error("sending:", err)
+						return
+					}
 					time.Sleep(time.Duration(random.IntN(8)/7) * 300 * time.Millisecond)
 				}
 				assert.NoError(t, stream.CloseSend())
@@ -202,8 +205,7 @@ func TestConcurrentSendAndReceiveLoseAndRepeatNothing(t *testing.T) {
 			if seed%3 == 0 {
 				others.Go(func() {
 					header, err := stream.Header()
-					assert.NoError(t, err)
-					assert.NotNil(t, header)
+					assert.NotNil(t, header, err)
 				})
 			}
 			got, err := receiveAll(stream)
@@ -429,11 +431,14 @@ func TestStreamThatNeverOpens(t *testing.T) {
 
 func TestOversizedMessageEndsTheStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := retrytest.NewGRPC(t)
-		stream := open(t, dial(t, server, retry.Config{}), bidiStream, retrytest.SearchMethod, grpc.MaxCallSendMsgSize(4))
-		err := stream.SendMsg(wrapperspb.String("too long"))
-		requireStopped(t, err, retry.NotRetryable, 1)
-		require.Equal(t, codes.ResourceExhausted, status.Code(stream.RecvMsg(&text{})))
+		conn := dial(t, retrytest.NewGRPC(t), retry.Config{})
+		// The second is committed by its first message.
+		for _, method := range []string{retrytest.SearchMethod, retrytest.ChatMethod} {
+			stream := open(t, conn, bidiStream, method, grpc.MaxCallSendMsgSize(4))
+			require.NoError(t, stream.SendMsg(&text{}))
+			require.Equal(t, codes.ResourceExhausted, status.Code(stream.SendMsg(wrapperspb.String("too long"))))
+			requireStopped(t, stream.RecvMsg(&text{}), retry.NotRetryable, 1)
+		}
 	})
 }
 
@@ -471,4 +476,46 @@ func TestInnerInterceptorTurnsAMessageDown(t *testing.T) {
 		require.Equal(t, codes.InvalidArgument, status.Code(err))
 		require.Empty(t, got)
 	})
+}
+
+func TestCancellingAtAnyMomentEndsTheStreamOnce(t *testing.T) {
+	for seed := range uint64(150) {
+		bubble(t, strconv.FormatUint(seed, 10), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 1))
+			server := retrytest.NewGRPC(t, step{Code: codes.Unavailable, Receive: 1 + random.IntN(5)}, step{})
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			var (
+				finishes atomic.Int32
+				trailer  metadata.MD
+				others   sync.WaitGroup
+			)
+			stream, err := dial(t, server, retry.Config{AttemptTimeout: time.Duration(seed%2) * time.Second}).NewStream(ctx, bidiStream,
+				retrytest.SearchMethod, grpc.Trailer(&trailer), grpc.OnFinish(func(error) { finishes.Add(1) }))
+			require.NoError(t, err)
+
+			// These are the instants at which the attempts open.
+			at, yields := time.Duration(random.IntN(2))*time.Second, random.IntN(60)
+			others.Go(func() {
+				time.Sleep(at)
+				for range yields {
+					runtime.Gosched()
+				}
+				cancel()
+			})
+			others.Go(func() {
+				for _, value := range numbers(20) {
+					_ = stream.SendMsg(wrapperspb.String(value))
+				}
+			})
+			others.Go(func() { _, _ = stream.Header() })
+			got, err := receiveAll(stream)
+			require.Equal(t, codes.Canceled, status.Code(err), err)
+			require.Equal(t, numbers(len(got)), append([]string{}, got...))
+			require.LessOrEqual(t, len(trailer), 1, "at most a content type")
+			others.Wait()
+			synctest.Wait()
+			require.EqualValues(t, 1, finishes.Load())
+		})
+	}
 }

@@ -94,12 +94,7 @@ func (u *unary) run(ctx context.Context, in *invocation) error {
 			reset(in.reply)
 		}
 		if call.Hedged() && asMessage(in.reply) != nil {
-			if failure := u.race(ctx, &call, *in); failure != nil {
-				if err = call.Fail(*failure); err != nil {
-					return err
-				}
-				continue
-			}
+			err = u.race(ctx, &call, *in)
 		} else {
 			if previous > 0 || mask != "" {
 				ctx = withMetadata(ctx, previous, mask)
@@ -125,7 +120,7 @@ type entrant struct {
 
 // race makes a hedged attempt, and leaves the winner's reply and evidence where
 // a plain attempt would.
-func (u *unary) race(ctx context.Context, call *retry.Call, in invocation) *policy.Failure {
+func (u *unary) race(ctx context.Context, call *retry.Call, in invocation) error {
 	var started atomic.Int64
 	earlier, callers := call.Attempts()-1, u.opts
 	_, mask := call.FieldMask()
@@ -147,8 +142,11 @@ func (u *unary) race(ctx context.Context, call *retry.Call, in invocation) *poli
 
 	// Race has waited for the losers.
 	u.evidence = winner.evidence
-	if failure == nil && winner.reply != nil {
+	if failure != nil {
+		return failure.Err
+	}
+	if winner.reply != nil {
 		move(asMessage(in.reply), winner.reply)
 	}
-	return failure
+	return nil
 }
