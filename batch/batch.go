@@ -73,9 +73,9 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (V, error) {
 	}
 	l := b.enter(ctx)
 	defer b.leave(l)
-	var ticket [1]ticket[K, V]
+	var ticket [1]flight.Ticket[K, V]
 	l.add(ctx, []K{key}, ticket[:])
-	return l.flights.Wait(ctx, ticket[0].call, ticket[0].first)
+	return l.flights.Wait(ctx, ticket[0])
 }
 
 // GetMany returns a result for each key, in their order. There may be any
@@ -90,7 +90,7 @@ func (b *Batcher[K, V]) GetMany(ctx context.Context, keys []K) []Result[V] {
 	}
 	l := b.enter(ctx)
 	defer b.leave(l)
-	tickets := make([]ticket[K, V], len(keys))
+	tickets := make([]flight.Ticket[K, V], len(keys))
 	l.add(ctx, keys, tickets)
 	for i, t := range tickets {
 		if ctx.Err() != nil {
@@ -98,7 +98,7 @@ func (b *Batcher[K, V]) GetMany(ctx context.Context, keys []K) []Result[V] {
 			l.abandon(ctx, tickets[i:], results[i:])
 			break
 		}
-		results[i].Value, results[i].Err = l.flights.Wait(ctx, t.call, t.first)
+		results[i].Value, results[i].Err = l.flights.Wait(ctx, t)
 	}
 	return results
 }

@@ -23,7 +23,7 @@ type lane[K comparable, V any] struct {
 	name    string
 	callers int // guarded by the Batcher's mutex
 
-	// The mutex of flights guards all that follows.
+	// The lock of flights guards all that follows.
 	flights flight.Group[K, V]
 	queue   []*flight.Call[K, V]
 	// values is the context whose values the next batch carries.
@@ -41,12 +41,6 @@ type lane[K comparable, V any] struct {
 	sound *K
 }
 
-// ticket is one caller's place among the waiters for a key.
-type ticket[K comparable, V any] struct {
-	call  *flight.Call[K, V]
-	first bool
-}
-
 func newLane[K comparable, V any](b *Batcher[K, V], name string) *lane[K, V] {
 	l := &lane[K, V]{batcher: b, name: name, values: context.Background()}
 	l.flights.Clock = b.clock
@@ -54,16 +48,22 @@ func newLane[K comparable, V any](b *Batcher[K, V], name string) *lane[K, V] {
 }
 
 // add queues the keys that are not under way, and fills in a ticket for each.
-func (l *lane[K, V]) add(ctx context.Context, keys []K, tickets []ticket[K, V]) {
+func (l *lane[K, V]) add(ctx context.Context, keys []K, tickets []flight.Ticket[K, V]) {
 	b := l.batcher
 	deadline, limited := ctx.Deadline()
 	l.flights.Lock()
 	defer l.flights.Unlock()
 	before := len(l.queue)
 	for i, key := range keys {
-		call, first := l.flights.Join(key)
-		if tickets[i] = (ticket[K, V]{call, first}); first {
-			l.queue = append(l.queue, call)
+		var beside *flight.Call[K, V]
+		if n := len(l.queue); n%b.size > 0 {
+			beside = l.queue[n-1]
+		}
+		if tickets[i] = l.flights.Join(key, beside); tickets[i].First {
+			if l.queue == nil {
+				l.queue = make([]*flight.Call[K, V], 0, min(b.size, 128))
+			}
+			l.queue = append(l.queue, tickets[i].Call)
 		}
 	}
 	if len(l.queue) == 0 {
@@ -91,11 +91,11 @@ func (l *lane[K, V]) add(ctx context.Context, keys []K, tickets []ticket[K, V]) 
 }
 
 // abandon leaves all of the calls at once.
-func (l *lane[K, V]) abandon(ctx context.Context, tickets []ticket[K, V], results []Result[V]) {
+func (l *lane[K, V]) abandon(ctx context.Context, tickets []flight.Ticket[K, V], results []Result[V]) {
 	l.flights.Lock()
 	defer l.flights.Unlock()
 	for i, t := range tickets {
-		results[i].Value, results[i].Err = l.flights.Leave(ctx, t.call, t.first)
+		results[i].Value, results[i].Err = l.flights.Leave(ctx, t)
 	}
 }
 

@@ -36,16 +36,16 @@ type Cache[V any] struct {
 	shared *shared[V]
 	memory memory[V]
 	counters
-	// The mutex of flights also guards changes to memory.
+	// The lock of flights also guards changes to memory.
 	flights flight.Group[string, outcome[V]]
 }
 
 // entry is a value, or a remembered NOT_FOUND.
 type entry[V any] struct {
-	value V
-	err   error
-	// It is fresh before expires, and of no use from discard.
-	expires, discard time.Duration
+	expires time.Duration // when it stops being fresh
+	err     error
+	value   V
+	discard time.Duration // when it is too old even to be served stale
 }
 
 // New returns a cache whose values are fresh for lifetime after they are loaded.
@@ -53,7 +53,7 @@ func New[V any](lifetime time.Duration, opts ...Option) *Cache[V] {
 	c := new(Cache[V])
 	c.settings, c.invalid = newSettings(lifetime, opts)
 	c.epoch, c.flights.Clock = c.clock.Now(), c.clock
-	c.memory.maxEntries, c.memory.maxBytes = c.maxEntries, c.maxBytes
+	c.memory.init(c.maxEntries, c.maxBytes)
 	chosen, ok := c.codec.(codec[V])
 	if c.codec == nil {
 		chosen = defaultCodec[V]()
@@ -78,6 +78,18 @@ func (c *Cache[V]) Get(ctx context.Context, key string, load func(ctx context.Co
 		return e.value, e.err
 	}
 	return c.miss(ctx, key, load)
+}
+
+// Wrap returns load with the cache in front, for a load that needs only the key,
+// such as a Batcher's Get. Its hits allocate nothing, whereas Go allocates a
+// function literal that captures variables each time it is passed to [Cache.Get].
+func (c *Cache[V]) Wrap(load func(ctx context.Context, key string) (V, error)) func(ctx context.Context, key string) (V, error) {
+	return func(ctx context.Context, key string) (V, error) {
+		if e := c.hit(key); e != nil {
+			return e.value, e.err
+		}
+		return c.miss(ctx, key, func(ctx context.Context) (V, error) { return load(ctx, key) })
+	}
 }
 
 func (c *Cache[V]) hit(key string) *entry[V] {

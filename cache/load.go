@@ -38,16 +38,17 @@ func (c *Cache[V]) miss(ctx context.Context, key string, load func(context.Conte
 		c.flights.Unlock()
 		return e.value, e.err
 	}
-	call, first := c.flights.Join(strings.Clone(key)) // The key may be part of a large string.
-	if first {
-		call.Draft(outcome[V]{fallback: c.memory.get(key)})
-		f := &fill[V]{cache: c, call: call, load: load}
+	ticket := c.flights.Join(strings.Clone(key), nil) // The key may be part of a large string.
+	if ticket.First {
+		f := &fill[V]{cache: c, call: ticket.Call, load: load}
+		f.fallback = c.memory.get(key)
 		f.deadline, _ = ctx.Deadline()
-		c.flights.Launch(ctx, []*flight.Call[string, outcome[V]]{call}, f.run, f.finish)
+		f.call.Draft(f.outcome)
+		c.flights.Launch(ctx, []*flight.Call[string, outcome[V]]{f.call}, f.run, f.finish)
 	}
 	c.flights.Unlock()
 
-	got, err := c.flights.Wait(ctx, call, first)
+	got, err := c.flights.Wait(ctx, ticket)
 	if got.hit {
 		c.hits.increment()
 		return got.value, err
@@ -90,9 +91,7 @@ type fill[V any] struct {
 func (f *fill[V]) run(ctx context.Context) {
 	c, key := f.cache, f.call.Key
 	var seen []byte
-	if c.shared == nil {
-		f.fallback = c.memory.get(key)
-	} else {
+	if c.shared != nil {
 		f.fallback, seen = c.shared.read(ctx, key, f.deadline)
 		if e := f.fallback; e != nil && c.now() < e.expires {
 			f.outcome, f.err = outcome[V]{value: e.value, hit: true}, e.err
@@ -155,17 +154,17 @@ func (f *fill[V]) offer(e *entry[V]) {
 func (f *fill[V]) current() bool {
 	f.cache.flights.Lock()
 	defer f.cache.flights.Unlock()
-	return f.cache.flights.Current(f.call)
+	return f.call.Current()
 }
 
-// finish runs with the mutex held, so no Drop can come between its check and its change.
+// finish runs with the lock held, so no Drop can come between its check and its change.
 func (f *fill[V]) finish(panicked error) {
 	c := f.cache
 	if panicked != nil {
 		c.loadErrors.Add(1)
 		return
 	}
-	if c.flights.Current(f.call) {
+	if f.call.Current() {
 		if f.keep != nil {
 			c.memory.put(f.call.Key, f.keep, f.size, c.now())
 		} else if f.gone {

@@ -1,78 +1,122 @@
 package cache
 
 import (
-	"container/list"
-	"sync"
+	"hash/maphash"
 	"sync/atomic"
 	"time"
 )
 
-// memory holds entries within a bound. It evicts by SIEVE (Zhang et al., NSDI
-// 2024), in which a read only sets a flag and so needs no lock. The owner's
-// mutex must be held for every method but get.
+// memory holds entries within a bound, and is read without a lock. It evicts
+// by SIEVE (Zhang et al., NSDI 2024), in which a read only sets a flag. The
+// owner's lock must be held for every method but get.
+//
+// The index is its own hash table, as a sync.Map of 100,000 keys takes several
+// more trips to main memory for each read than a locked map does.
 type memory[V any] struct {
-	index      sync.Map // of *slot[V] by key
-	maxEntries int
-	maxBytes   int64
+	seed    maphash.Seed
+	buckets atomic.Pointer[[]atomic.Pointer[slot[V]]] // a power of two
 
-	order     list.List     // of *slot[V], oldest first
-	hand      *list.Element // where the next eviction starts to look
-	bytes     int64
-	evictions int64
+	maxEntries, count          int
+	maxBytes, bytes, evictions int64
+	// hand is where the next eviction starts to look.
+	oldest, newest, hand *slot[V]
 }
 
 type slot[V any] struct {
-	*entry[V]
+	// What a hit reads comes first, to share a cache line.
+	hash    uint32
 	visited atomic.Bool
+	next    atomic.Pointer[slot[V]] // in its bucket
 	key     string
-	size    int64
-	place   *list.Element
+	entry[V]
+
+	size         int64
+	older, newer *slot[V]
 }
 
+func (m *memory[V]) init(maxEntries int, maxBytes int64) {
+	m.seed, m.maxEntries, m.maxBytes = maphash.MakeSeed(), maxEntries, maxBytes
+	m.rehash(8)
+}
+
+// get may miss an entry while the table changes, unless the lock is held.
 func (m *memory[V]) get(key string) *entry[V] {
-	found, ok := m.index.Load(key)
-	if !ok {
+	s := m.find(key)
+	if s == nil {
 		return nil
 	}
-	s := found.(*slot[V])
 	if !s.visited.Load() { // Writing each time would make readers contend.
 		s.visited.Store(true)
 	}
-	return s.entry
+	return &s.entry
+}
+
+func (m *memory[V]) find(key string) *slot[V] {
+	hash := m.hash(key)
+	s := m.bucket(hash).Load()
+	for s != nil && (s.hash != hash || s.key != key) {
+		s = s.next.Load()
+	}
+	return s
+}
+
+func (m *memory[V]) hash(key string) uint32 {
+	return uint32(maphash.String(m.seed, key)) //nolint:gosec // Any 32 bits will do.
+}
+
+func (m *memory[V]) bucket(hash uint32) *atomic.Pointer[slot[V]] {
+	buckets := *m.buckets.Load()
+	return &buckets[uint(hash)&(uint(len(buckets))-1)]
 }
 
 func (m *memory[V]) put(key string, e *entry[V], size int64, now time.Duration) {
 	m.remove(key)
-	for m.order.Len() > 0 {
-		oldest := m.order.Front().Value.(*slot[V])
-		if now < oldest.discard {
-			break
-		}
-		m.remove(oldest.key)
+	for m.oldest != nil && now >= m.oldest.discard {
+		m.unlink(m.oldest)
 	}
 	if size > m.maxBytes {
 		return
 	}
-	for m.order.Len() >= m.maxEntries || size > m.maxBytes-m.bytes {
+	for m.count >= m.maxEntries || size > m.maxBytes-m.bytes {
 		m.evict()
 	}
-	s := &slot[V]{entry: e, key: key, size: size}
-	s.place = m.order.PushBack(s)
-	m.bytes += size
-	m.index.Store(key, s)
+	if n := len(*m.buckets.Load()); m.count >= n/2 {
+		m.rehash(2 * n)
+	}
+	s := &slot[V]{hash: m.hash(key), key: key, entry: *e, size: size, older: m.newest}
+	if m.newest == nil {
+		m.oldest = s
+	} else {
+		m.newest.newer = s
+	}
+	m.newest, m.count, m.bytes = s, m.count+1, m.bytes+size
+	m.index(s)
+}
+
+func (m *memory[V]) index(s *slot[V]) {
+	head := m.bucket(s.hash)
+	s.next.Store(head.Load())
+	head.Store(s)
+}
+
+func (m *memory[V]) rehash(n int) {
+	m.buckets.Store(new(make([]atomic.Pointer[slot[V]], n)))
+	for s := m.oldest; s != nil; s = s.newer {
+		m.index(s)
+	}
 }
 
 // evict removes the first entry that was not read since the hand last passed
 // it. It stops after one round, as readers may set flags behind it.
 func (m *memory[V]) evict() {
-	for left := m.order.Len(); ; left-- {
+	for left := m.count; ; left-- {
 		if m.hand == nil {
-			m.hand = m.order.Front()
+			m.hand = m.oldest
 		}
-		s := m.hand.Value.(*slot[V])
-		m.hand = m.hand.Next()
+		s := m.hand
+		m.hand = s.newer
 		if !s.visited.Swap(false) || left == 0 {
-			m.remove(s.key)
+			m.unlink(s)
 			m.evictions++
 			return
 		}
@@ -80,14 +124,33 @@ func (m *memory[V]) evict() {
 }
 
 func (m *memory[V]) remove(key string) {
-	found, ok := m.index.LoadAndDelete(key)
-	if !ok {
-		return
+	if s := m.find(key); s != nil {
+		m.unlink(s)
 	}
-	s := found.(*slot[V])
-	if m.hand == s.place {
-		m.hand = s.place.Next()
+}
+
+func (m *memory[V]) unlink(s *slot[V]) {
+	link := m.bucket(s.hash)
+	for link.Load() != s {
+		link = &link.Load().next
 	}
-	m.order.Remove(s.place)
-	m.bytes -= s.size
+	link.Store(s.next.Load())
+
+	if m.hand == s {
+		m.hand = s.newer
+	}
+	if s.older == nil {
+		m.oldest = s.newer
+	} else {
+		s.older.newer = s.newer
+	}
+	if s.newer == nil {
+		m.newest = s.older
+	} else {
+		s.newer.older = s.older
+	}
+	// A load that holds s as its stale value must not keep other entries alive.
+	s.older, s.newer = nil, nil
+	s.next.Store(nil)
+	m.count, m.bytes = m.count-1, m.bytes-s.size
 }

@@ -40,7 +40,7 @@ func (c *Cache[V]) Stats() Stats {
 		LoadErrors:  c.loadErrors.Load(),
 		StoreErrors: c.storeErrors.Load(),
 		Evictions:   c.memory.evictions,
-		Entries:     int64(c.memory.order.Len()),
+		Entries:     int64(c.memory.count),
 		Bytes:       c.memory.bytes,
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/retry/retry/clock"
@@ -21,25 +22,45 @@ var ErrPanic = errors.New("the load panicked")
 // Without an end, overlapping waiters would keep a hung load alive for ever.
 const orphanAge = 30 * time.Second
 
-// Group holds the calls in progress by key. Its owner may guard more with the
-// mutex, which must be held for every method but Wait.
+// Group holds the calls in progress by key. Its lock, with which its owner may
+// guard more, must be held for everything but Wait.
 type Group[K comparable, V any] struct {
-	sync.Mutex
 	Clock clock.Clock
+
+	mu    sync.Mutex
 	calls map[K]*Call[K, V]
+	// rung lists the bells whose waiters Unlock must wake.
+	rung *bell
 }
 
 // Call is the wait for one key's value.
 type Call[K comparable, V any] struct {
 	Key K
 
-	value    V
-	err      error
-	done     chan struct{}
-	load     *load
-	deserted *time.Time // when its starter left
-	waiters  int32
-	finished bool
+	value     V
+	err       error
+	bell      *bell
+	load      *load
+	deserted  *time.Time // when its starter left
+	waiters   int32
+	forgotten bool
+	finished  atomic.Bool
+}
+
+// Ticket is one caller's place among the waiters of a call.
+type Ticket[K comparable, V any] struct {
+	*Call[K, V]
+	// First is set for the caller who started the call, and must see it launched.
+	First bool
+	wake  <-chan struct{}
+}
+
+// bell wakes the waiters of calls that are likely to finish together, which
+// costs far less than a channel for each.
+type bell struct {
+	wake chan struct{}
+	rung bool
+	next *bell
 }
 
 // load is the work for one or more calls.
@@ -49,55 +70,99 @@ type load struct {
 }
 
 // Wanted reports whether anyone still waits for the call's result.
-func (c *Call[K, V]) Wanted() bool { return c.waiters > 0 && !c.finished }
+func (c *Call[K, V]) Wanted() bool { return c.waiters > 0 && !c.finished.Load() }
+
+// Current reports whether a new caller for its key would join the call.
+func (c *Call[K, V]) Current() bool { return !c.forgotten }
 
 // Draft sets the value that a waiter gets, beside its context's error, if it
 // leaves before the call is finished.
 func (c *Call[K, V]) Draft(value V) { c.value = value }
 
-// Join adds a waiter to the call for key, who must then Wait or Leave. If it
-// is the first, it must see to it that the call is launched.
-func (g *Group[K, V]) Join(key K) (c *Call[K, V], first bool) {
-	if c = g.calls[key]; c != nil && (c.deserted == nil || g.Clock.Since(*c.deserted) < orphanAge) {
-		c.waiters++
-		return c, false
+// listen returns a channel that closes no later than the call finishes.
+func (c *Call[K, V]) listen() <-chan struct{} {
+	if c.bell == nil || c.bell.rung {
+		c.bell = &bell{wake: make(chan struct{})}
+	}
+	return c.bell.wake
+}
+
+// Lock takes the Group's lock.
+func (g *Group[K, V]) Lock() { g.mu.Lock() }
+
+// Unlock releases the lock, and only then wakes the waiters of finished calls,
+// who are likely to want it next.
+func (g *Group[K, V]) Unlock() {
+	b := g.rung
+	g.rung = nil
+	g.mu.Unlock()
+	for ; b != nil; b = b.next {
+		close(b.wake)
+	}
+}
+
+// Join adds a waiter to the call for key, who must then Wait or Leave. A new
+// call is expected to finish along with beside, which may be nil.
+func (g *Group[K, V]) Join(key K, beside *Call[K, V]) Ticket[K, V] {
+	if c := g.calls[key]; c != nil {
+		if c.deserted == nil || g.Clock.Since(*c.deserted) < orphanAge {
+			c.waiters++
+			return Ticket[K, V]{c, false, c.listen()}
+		}
+		g.forget(c)
 	}
 	if g.calls == nil {
 		g.calls = make(map[K]*Call[K, V])
 	}
-	c = &Call[K, V]{Key: key, done: make(chan struct{}), waiters: 1}
+	c := &Call[K, V]{Key: key, waiters: 1}
+	if beside != nil {
+		c.bell = beside.bell
+	}
 	g.calls[key] = c
-	return c, true
+	return Ticket[K, V]{c, true, c.listen()}
 }
 
 // Wait returns the call's result, or leaves the call if ctx ends first.
-func (g *Group[K, V]) Wait(ctx context.Context, c *Call[K, V], first bool) (V, error) {
-	ended := ctx.Done()
-	if ended == nil {
-		<-c.done
-		return c.value, c.err
+func (g *Group[K, V]) Wait(ctx context.Context, t Ticket[K, V]) (V, error) {
+	for woken := false; !t.finished.Load(); woken = true {
+		if woken { // The bell was for another call.
+			g.Lock()
+			if !t.finished.Load() {
+				t.wake = t.listen()
+			}
+			g.Unlock()
+		}
+		ended := ctx.Done()
+		if ended == nil {
+			<-t.wake
+			continue
+		}
+		select {
+		case <-t.wake:
+		case <-ended:
+			return g.lockAndLeave(ctx, t)
+		}
 	}
-	select {
-	case <-c.done:
-		return c.value, c.err
-	case <-ended:
-	}
+	return t.value, t.err
+}
+
+func (g *Group[K, V]) lockAndLeave(ctx context.Context, t Ticket[K, V]) (V, error) {
 	g.Lock()
 	defer g.Unlock()
-	return g.Leave(ctx, c, first)
+	return g.Leave(ctx, t)
 }
 
 // Leave is Wait for a context that has ended.
-func (g *Group[K, V]) Leave(ctx context.Context, c *Call[K, V], first bool) (V, error) {
-	if c.finished {
-		return c.value, c.err
+func (g *Group[K, V]) Leave(ctx context.Context, t Ticket[K, V]) (V, error) {
+	if t.finished.Load() {
+		return t.value, t.err
 	}
-	if c.waiters--; c.waiters == 0 {
-		g.release(c)
-	} else if first {
-		c.deserted = new(g.Clock.Now())
+	if t.waiters--; t.waiters == 0 {
+		g.release(t.Call)
+	} else if t.First {
+		t.deserted = new(g.Clock.Now())
 	}
-	return c.value, ContextError(ctx)
+	return t.value, ContextError(ctx)
 }
 
 // ContextError returns ctx.Err(), joined to the cause if there is another.
@@ -117,15 +182,16 @@ func (g *Group[K, V]) Finish(c *Call[K, V], value V, err error) {
 	if !c.Wanted() {
 		return
 	}
-	c.value, c.err, c.finished = value, err, true
+	c.value, c.err = value, err
+	c.finished.Store(true)
 	g.release(c)
-	close(c.done)
+	if b := c.bell; !b.rung {
+		b.rung, b.next, g.rung = true, g.rung, b
+	}
 }
 
 func (g *Group[K, V]) release(c *Call[K, V]) {
-	if g.Current(c) {
-		delete(g.calls, c.Key)
-	}
+	g.forget(c)
 	if c.load != nil {
 		if c.load.wanted--; c.load.wanted == 0 {
 			c.load.cancel()
@@ -134,14 +200,22 @@ func (g *Group[K, V]) release(c *Call[K, V]) {
 }
 
 // Forget makes later callers for key start a call of their own.
-func (g *Group[K, V]) Forget(key K) { delete(g.calls, key) }
+func (g *Group[K, V]) Forget(key K) {
+	if c := g.calls[key]; c != nil {
+		g.forget(c)
+	}
+}
 
-// Current reports whether c is still the call for its key.
-func (g *Group[K, V]) Current(c *Call[K, V]) bool { return g.calls[c.Key] == c }
+func (g *Group[K, V]) forget(c *Call[K, V]) {
+	if !c.forgotten {
+		c.forgotten = true
+		delete(g.calls, c.Key)
+	}
+}
 
 // Launch runs work in a new goroutine, with ctx's values and a context that
 // ends when none of the calls, which must be wanted now, is wanted any more.
-// However work ends, after is then called with the mutex held and the error of
+// However work ends, after is then called with the lock held and the error of
 // a panic, if any, which the unfinished calls get next.
 func (g *Group[K, V]) Launch(ctx context.Context, calls []*Call[K, V], work func(context.Context), after func(panicked error)) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) //nolint:gosec // release cancels it.
