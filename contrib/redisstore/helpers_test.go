@@ -80,7 +80,7 @@ func steppedClock(t *testing.T, client *redis.Client) func(time.Duration) {
 	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
 		args := cmd.Args()
 		if cmd.Name() == "eval" {
-			require.Contains(t, args[1], "redis.call('TIME')")
+			require.Contains(t, args[1], "call('TIME')")
 			script = strings.Replace(args[1].(string), "'TIME'", "'HMGET', 'clock', 's', 'us'", 1)
 		}
 		args[0], args[1] = "eval", script

@@ -35,10 +35,11 @@ var _ quota.Store = (*Limits)(nil)
 // quota, such as a project. It appears in keys, so it must not be secret.
 // NewLimits does not contact Redis.
 func NewLimits(client redis.UniversalClient, namespace string, opts ...Option) (*Limits, error) {
-	link, err := open(client, namespace, opts)
+	link, err := open(client, namespace, 250*time.Millisecond, opts)
 	if err != nil {
 		return nil, err
 	}
+	link.inCall = true
 	return &Limits{
 		link: link,
 		// The braces put the namespace on one cluster slot, as a script's keys must be.
@@ -78,7 +79,7 @@ const maxCount = 1 << 52
 func (l *Limits) arguments(claims []quota.Claim) ([]any, error) {
 	args := make([]any, 3+len(claims), 4+4*len(claims))
 	args[2] = len(claims)
-	args = append(args, strconv.FormatUint(rand.Uint64()|1<<63, 36))
+	args = append(args, requestID())
 	for i, c := range claims {
 		if c.Cost < 0 || c.Cost > c.Count || c.Count > maxCount || c.Window <= 0 {
 			return nil, fmt.Errorf("redisstore: limit %q can't take %d from %d per %v", c.Name, c.Cost, c.Count, c.Window)
@@ -86,9 +87,18 @@ func (l *Limits) arguments(claims []quota.Claim) ([]any, error) {
 		window := int64((c.Window-1)/time.Microsecond) + 1
 		// A process with a shorter window would expire what a longer one still counts.
 		args[3+i] = l.prefix + keyPart(c.Name) + ":" + strconv.FormatInt(window, 10)
-		args = append(args, c.Count, c.Cost, window)
+		args = append(args, c.Count-c.Cost, c.Cost, window)
 	}
 	return args, nil
+}
+
+// requestID lets the script recognize a request that go-redis repeats.
+func requestID() string {
+	var id [8]byte
+	for i, bits := 0, rand.Uint64(); i < len(id); i, bits = i+1, bits>>6 {
+		id[i] = '?' + byte(bits&63)
+	}
+	return string(id[:])
 }
 
 // run sends the whole script whenever Redis may lack it, to save a round trip.

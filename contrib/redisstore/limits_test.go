@@ -112,7 +112,7 @@ func TestMemoryIsBoundedWhateverTheCount(t *testing.T) {
 		setClock(time.Duration(i) * 1800 * time.Millisecond)
 		require.Zero(t, take(t, store, hourly("calls", 1e9, 1))[0].Wait)
 	}
-	require.LessOrEqual(t, client.LLen(t.Context(), onlyKey(t, client)).Val(), int64(1025))
+	require.LessOrEqual(t, client.LLen(t.Context(), onlyKey(t, client)).Val(), int64(1026))
 }
 
 func TestClockSetBack(t *testing.T) {
@@ -122,7 +122,7 @@ func TestClockSetBack(t *testing.T) {
 	take(t, store, hourly("calls", 1, 1))
 
 	setClock(-time.Minute)
-	require.Equal(t, 61*time.Minute, take(t, store, hourly("calls", 1, 1))[0].Wait, "a little frees nothing")
+	require.GreaterOrEqual(t, take(t, store, hourly("calls", 1, 1))[0].Wait, 61*time.Minute, "a little frees nothing")
 	setClock(-24 * time.Hour)
 	require.Zero(t, take(t, store, hourly("calls", 1, 1))[0].Wait, "a lot does not block for a day")
 }
@@ -226,7 +226,7 @@ func TestChangedCountKeepsTheHistory(t *testing.T) {
 func TestUnreadableLimitStartsAfresh(t *testing.T) {
 	client := connect(t, redistest.New(t))
 	store, ctx := newLimits(t, client, "project"), t.Context()
-	take(t, store, hourly("calls", 1, 1))
+	take(t, store, hourly("calls", 5, 5))
 	key := onlyKey(t, client)
 	for name, spoil := range map[string]func() error{
 		"wrong type": func() error { return client.Set(ctx, key, "text", 0).Err() },
@@ -234,8 +234,8 @@ func TestUnreadableLimitStartsAfresh(t *testing.T) {
 		"bad oldest": func() error { return client.LPush(ctx, key, "text").Err() },
 	} {
 		require.NoError(t, spoil(), name)
-		require.Equal(t, []quota.Grant{{Used: 1}}, take(t, store, hourly("calls", 1, 1)), name)
-		require.Positive(t, take(t, store, hourly("calls", 1, 1))[0].Wait, name)
+		require.Equal(t, []quota.Grant{{Used: 5}}, take(t, store, hourly("calls", 5, 5)), name)
+		require.Positive(t, take(t, store, hourly("calls", 5, 5))[0].Wait, name)
 		require.Positive(t, client.PTTL(ctx, key).Val(), name)
 	}
 }

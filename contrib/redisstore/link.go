@@ -31,8 +31,12 @@ type link struct {
 	client redis.UniversalClient
 	// selfTimed says that client gives up by itself after timeout.
 	selfTimed bool
-	timeout   time.Duration
-	turns     chan struct{}
+	// inCall says that a request's context is that of a whole call, which has more
+	// to do afterwards, rather than one made for the request.
+	inCall   bool
+	timeout  time.Duration
+	turns    chan struct{}
+	deadline atomic.Pointer[sharedDeadline]
 
 	// failing says that a request has failed since the last success.
 	failing atomic.Bool
@@ -66,14 +70,11 @@ func ask[T any](ctx context.Context, l *link, request func(context.Context) (T, 
 	}
 	defer func() { <-l.turns }()
 
-	spare := spareTime(ctx, start)
-	limited, cancel := context.WithDeadline(ctx, start.Add(min(l.timeout, spare)))
-	defer cancel()
 	var value T
-	if l.selfTimed && spare >= connectSteps*l.timeout {
-		value, err = request(limited)
+	if spare := l.spareTime(ctx, start); l.inCall && l.selfTimed && spare >= connectSteps*l.timeout {
+		value, err = request(&borrowedDeadline{l.deadlineFor(start), ctx})
 	} else {
-		value, err = abandonable(limited, request)
+		value, err = abandonable(ctx, min(l.timeout, spare), request)
 	}
 	if err != nil {
 		return none, l.failed(ctx, start, err)
@@ -83,15 +84,45 @@ func ask[T any](ctx context.Context, l *link, request func(context.Context) (T, 
 }
 
 // spareTime is how long a call can wait for Redis and still do its own work.
-func spareTime(ctx context.Context, now time.Time) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
+func (l *link) spareTime(ctx context.Context, now time.Time) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok && l.inCall {
 		return max(deadline.Sub(now)/2, minWait)
 	}
 	return forever
 }
 
-// abandonable returns when ctx ends, and leaves the request to the client's own timeouts.
-func abandonable[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+// sharedDeadline ends the dials and retries of the requests that start together.
+// A timer for each would cost more than the rest of their work in this package.
+type sharedDeadline struct {
+	context.Context
+	until time.Time
+}
+
+// deadlineFor is a little longer than the timeout, so that others can use it too.
+func (l *link) deadlineFor(start time.Time) context.Context {
+	d := l.deadline.Load()
+	if d == nil || start.After(d.until) {
+		until := start.Add(l.timeout / 16)
+		ctx, cancel := context.WithDeadline(context.Background(), until.Add(l.timeout))
+		context.AfterFunc(ctx, cancel)
+		d = &sharedDeadline{ctx, until}
+		l.deadline.Store(d)
+	}
+	return d.Context
+}
+
+// borrowedDeadline keeps the caller's values, which the client's hooks may want.
+type borrowedDeadline struct {
+	context.Context
+	caller context.Context
+}
+
+func (c *borrowedDeadline) Value(key any) any { return c.caller.Value(key) }
+
+// abandonable returns in time, and leaves the request to the client's own timeouts.
+func abandonable[T any](ctx context.Context, wait time.Duration, request func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
 	type result struct {
 		value T
 		err   error
@@ -116,7 +147,7 @@ func (l *link) takeTurn(ctx context.Context) (time.Time, error) {
 	select {
 	case l.turns <- struct{}{}:
 	default:
-		queued, cancel := context.WithTimeout(ctx, min(queueTimeouts*l.timeout, spareTime(ctx, now)))
+		queued, cancel := context.WithTimeout(ctx, min(queueTimeouts*l.timeout, l.spareTime(ctx, now)))
 		defer cancel()
 		select {
 		case l.turns <- struct{}{}:

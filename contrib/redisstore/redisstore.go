@@ -19,10 +19,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	keyPrefix      = "retry:v1:"
-	defaultTimeout = 250 * time.Millisecond
-)
+const keyPrefix = "retry:v1:"
 
 // Option configures a store.
 type Option func(*config)
@@ -32,13 +29,14 @@ type config struct {
 }
 
 // WithTimeout sets how long a request to Redis may take before the call goes on
-// without it. The default, also chosen by 0, is 250 ms.
+// without it. The default, also chosen by 0, is 250 ms for limits and 500 ms
+// for a cache, whose values may be large.
 func WithTimeout(d time.Duration) Option {
 	return func(c *config) { c.timeout = d }
 }
 
 // open checks what both stores are given.
-func open(client redis.UniversalClient, namespace string, opts []Option) (*link, error) {
+func open(client redis.UniversalClient, namespace string, defaultTimeout time.Duration, opts []Option) (*link, error) {
 	var cfg config
 	for _, opt := range opts {
 		opt(&cfg)

@@ -1,112 +1,109 @@
--- Charges every limit in KEYS, or none. ARGV is an id for the request and then
--- each limit's count, cost and window. The reply is each limit's wait and use.
--- Times are in microseconds, which Lua's numbers hold exactly.
+-- Charges every limit in KEYS, or none. ARGV is an 8-byte id for the request and
+-- then, for each limit, its count less the cost, the cost and the window. The
+-- reply is each limit's wait and use. Times are in microseconds, which Lua's
+-- numbers hold exactly.
 --
--- A limit is a list of slots, oldest first, each "last amount ". Charges close
--- together share a slot, which expires with the last of them: that bounds the
--- list whatever the count, and errs only towards waiting. The newest slot goes on
--- "first used oldest ids": when it opened, the sum of all slots, a time no later
--- than the oldest slot's, and the latest requests' ids. Most requests need no other.
-local SLOTS, ID_BYTES = 1024, 208
+-- A limit is a list of slots, oldest first. Charges within 1/1024 of a window
+-- share a slot and count from its end, which bounds the list whatever the count
+-- and errs only towards waiting. A closed slot is "expiry amount". The last slot
+-- is open and is all that most requests touch. Its columns are fixed, as they
+-- are quicker to cut than to match:
+--
+--   1-16    the sooner of the next two
+--   17-32   when it closes
+--   33-48   when the oldest slot expires
+--   49-64   the sum of the closed slots
+--   65-192  the ids of the last 16 requests that were charged
+--   193-    the sum of all slots
+local call, sub, tonumber = redis.call, string.sub, tonumber
+local time = call('TIME')
+local now, id = time[1] * 1000000 + time[2], ARGV[1]
 
-local time = redis.call('TIME')
-local now = time[1] * 1000000 + time[2]
-local id = ARGV[1]
-
--- Drops expired slots from limit's sums and finds the wait until it has room.
--- Returns false if the list makes no sense.
-local function scan(key, limit, room, window)
-  local index, step, freed = 0, 2, 0
+-- Passes over the closed slots that expire by the given time, and then over more
+-- until the given amount is freed. Returns how many, their sum, the expiry of the
+-- last of them and that of the next. Returns nothing if a slot is unreadable.
+local function pass(key, by, amount)
+  local n, sum, step, latest = 0, 0, 2, nil
   while true do
-    local slots = redis.call('LRANGE', key, index, index + step - 1)
-    for _, slot in ipairs(slots) do
-      local last, amount = string.match(slot, '^(%d+) (%d+) ')
-      if not last then return false end
-      last = tonumber(last)
-      if last + window <= now then
-        limit.expired, limit.used = limit.expired + 1, limit.used - amount
-      else
-        if index == limit.expired then limit.oldest = last end
-        if limit.used <= room then return limit.used >= 0 end
-        freed = freed + amount
-        if limit.used - freed <= room then
-          limit.wait = last + window - now
-          return true
-        end
-      end
-      index = index + 1
+    local slots = redis.call('LRANGE', key, string.format('%d', n), string.format('%d', n + step - 1))
+    if #slots == 0 then return end
+    for i = 1, #slots do
+      if #slots[i] > 192 then return n, sum, latest end
+      local expiry, held = string.match(slots[i], '^(%d+) (%d+)$')
+      if not expiry then return end
+      expiry = expiry + 0
+      if expiry > by and sum >= amount then return n, sum, latest, expiry end
+      n, sum, latest = n + 1, sum + held, expiry
     end
-    if #slots < step then return false end
     step = step * 4
   end
 end
 
--- Returns nothing if the limit is unused, expired or unreadable.
-local function read(key, room, window)
-  local newest = redis.pcall('LINDEX', key, '-1')
-  if type(newest) ~= 'string' then return end
-  local _, stop, last, amount, first, used, oldest = string.find(newest, '^(%d+) (%d+) (%d+) (%d+) (%d+) ')
-  if not stop then return end
-  local limit = {
-    last = tonumber(last), amount = tonumber(amount), first = tonumber(first), used = tonumber(used),
-    oldest = tonumber(oldest), ids = string.sub(newest, stop + 1), expired = 0, wait = 0,
-  }
-  -- A clock that was set far back must not block the limit until it catches up.
-  if limit.last + window <= now or limit.last - window > now + 1000000 then return end
-  if (limit.used <= room and limit.oldest + window > now) or scan(key, limit, room, window) then
-    return limit
+-- Brings a limit up to the present, and returns its open slot and its use.
+-- One that is missing or unreadable starts afresh.
+local function advance(key, open, window, now)
+  local closes, closed = tonumber(string.sub(open, 17, 32)), tonumber(string.sub(open, 49, 64))
+  local ids, used = string.sub(open, 65, 192), tonumber(string.sub(open, 193))
+  local expired, freed, _, oldest
+  if closes and closed and used and closes + window > now then
+    expired, freed, _, oldest = pass(key, now, 0)
   end
-end
-
-local function newest(limit)
-  return string.format('%d %d %d %d %d ', limit.last, limit.amount, limit.first, limit.used, limit.oldest) .. limit.ids
-end
-
-local function charge(key, limit, cost, window)
-  local width = window / SLOTS
-  if limit and now - limit.first <= width then
-    if now > limit.last then limit.last = now end
-    limit.amount, limit.used = limit.amount + cost, limit.used + cost
-    limit.ids = id .. string.sub(limit.ids, 1, ID_BYTES)
-    redis.call('LSET', key, '-1', newest(limit))
-    return limit.used
-  end
-  if limit then
-    redis.call('LSET', key, '-1', string.format('%d %d ', limit.last, limit.amount))
+  if expired and freed <= closed and closed <= used then
+    redis.call('RPOP', key)
+    if expired > 0 then redis.call('LTRIM', key, string.format('%d', expired), '-1') end
+    closed, used = closed - freed, used - freed
   else
     redis.call('DEL', key)
-    limit = {used = 0, oldest = now, ids = ''}
+    closes, closed, ids, used, oldest = 0, 0, string.rep('.', 128), 0, nil
   end
-  limit.first, limit.last, limit.amount, limit.used = now, now, cost, limit.used + cost
-  limit.ids = id .. string.sub(limit.ids, 1, ID_BYTES)
-  redis.call('RPUSH', key, newest(limit))
-  redis.call('PEXPIRE', key, string.format('%d', math.ceil((window + width) / 1000) + 1000))
-  return limit.used
+  if closes <= now then
+    if used > closed then
+      redis.call('RPUSH', key, string.format('%d %d', closes + window, used - closed))
+      oldest = oldest or closes + window
+    end
+    closes, closed = now + math.ceil(window / 1024), used
+  end
+  oldest = oldest or closes + window
+  open = string.format('%16d%16d%16d%16d%s%d', math.min(closes, oldest), closes, oldest, closed, ids, used)
+  redis.call('RPUSH', key, open)
+  redis.call('PEXPIRE', key, string.format('%d', math.ceil((closes + window - now) / 1000) + 1000))
+  return open, used
 end
 
-local limits, fits, repeated = {}, true, false
+local reply, opens, fits, repeated = {0, 0}, {''}, true, false
 for i = 1, #KEYS do
-  local limit = read(KEYS[i], ARGV[3 * i - 1] - ARGV[3 * i], tonumber(ARGV[3 * i + 1]))
-  if limit then
-    limits[i] = limit
-    fits = fits and limit.wait == 0
-    -- A client that lost the reply sends the request again.
-    repeated = repeated or string.find(limit.ids, id, 1, true) ~= nil
+  local key, room = KEYS[i], tonumber(ARGV[3 * i - 1])
+  local open = redis.pcall('LINDEX', key, '-1')
+  if type(open) ~= 'string' then open = '' end
+  local due, used, wait = tonumber(sub(open, 1, 16)), tonumber(sub(open, 193)), 0
+  if not (due and used and now < due) then
+    open, used = advance(key, open, tonumber(ARGV[3 * i + 1]), now)
   end
+  if string.find(open, id, 65, true) then
+    repeated = true -- The client lost the reply and sent the request again.
+  elseif used > room then
+    local window, at = tonumber(ARGV[3 * i + 1]), tonumber(sub(open, 33, 48))
+    if used - room > 1 then -- Any slot frees at least 1.
+      local _, freed, latest = pass(key, 0, used - room)
+      at = freed and (freed >= used - room and latest or (tonumber(sub(open, 17, 32)) or 0) + window)
+    end
+    -- A clock that was set far back must not block the limit until it catches up.
+    if at and at > now and at - now < 2 * window + 1000000 then
+      wait, fits = at - now, false
+    else
+      open, used = advance(key, '', window, now)
+    end
+  end
+  opens[i], reply[2 * i - 1], reply[2 * i] = open, wait, used
 end
 
-local reply = {}
 for i = 1, #KEYS do
-  local key, limit = KEYS[i], limits[i]
-  local used, wait = limit and limit.used or 0, limit and not repeated and limit.wait or 0
-  if fits and not repeated then
-    used = charge(key, limit, tonumber(ARGV[3 * i]), tonumber(ARGV[3 * i + 1]))
-  elseif limit and limit.expired > 0 then
-    redis.call('LSET', key, '-1', newest(limit))
+  if repeated then
+    reply[2 * i - 1] = 0
+  elseif fits then
+    local open, used = opens[i], reply[2 * i] + ARGV[3 * i]
+    call('LSET', KEYS[i], '-1', sub(open, 1, 64) .. id .. sub(open, 65, 184) .. string.format('%d', used))
+    reply[2 * i] = used
   end
-  if limit and limit.expired > 0 then
-    redis.call('LTRIM', key, limit.expired, '-1')
-  end
-  reply[2 * i - 1], reply[2 * i] = wait, used
 end
 return reply

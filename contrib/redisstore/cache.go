@@ -1,0 +1,58 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/retry/retry/cache"
+)
+
+// Cache is a [cache.Store], for [cache.WithStore]. It is safe for concurrent use
+// and needs no closing.
+type Cache struct {
+	link   *link
+	prefix string
+}
+
+var _ cache.Store = (*Cache)(nil)
+
+// NewCache returns the entries in a namespace, which names the service and
+// environment whose processes may see each other's values. It appears in keys, so
+// it must not be secret. NewCache does not contact Redis.
+func NewCache(client redis.UniversalClient, namespace string, opts ...Option) (*Cache, error) {
+	link, err := open(client, namespace, 500*time.Millisecond, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &Cache{link: link, prefix: keyPrefix + "cache:" + keyPart(namespace) + ":"}, nil
+}
+
+// Get returns the value last set for key. A Redis key of another type is a miss.
+func (c *Cache) Get(ctx context.Context, key string) (value []byte, found bool, err error) {
+	type entry struct {
+		value []byte
+		found bool
+	}
+	got, err := ask(ctx, c.link, func(ctx context.Context) (entry, error) {
+		value, err := c.link.client.Get(ctx, c.prefix+key).Bytes()
+		if errors.Is(err, redis.Nil) || redis.HasErrorPrefix(err, "WRONGTYPE") {
+			return entry{}, nil
+		}
+		return entry{value, true}, err
+	})
+	return got.value, got.found, err
+}
+
+// Set keeps value for ttl, or for a millisecond if that is longer. The key goes
+// to Redis as it is; a [cache.Cache] has hashed it, so it holds no credential.
+func (c *Cache) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	copied := string(value) // The request may outlive Set.
+	_, err := ask(ctx, c.link, func(ctx context.Context) (string, error) {
+		// To go-redis, a ttl that is not positive means no expiry.
+		return c.link.client.Set(ctx, c.prefix+key, copied, max(ttl, time.Millisecond)).Result()
+	})
+	return err
+}

@@ -1,0 +1,73 @@
+package redisstore_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/cache"
+	"github.com/retry/retry/contrib/redisstore"
+	"github.com/retry/retry/contrib/redisstore/redistest"
+	"github.com/retry/retry/quota"
+)
+
+func check(err error) {
+	if err != nil {
+		log.Panic(err)
+	}
+}
+
+func throwawayRedis() (client *redis.Client, stop func()) {
+	server, err := redistest.Start()
+	check(err)
+	client = redis.NewClient(&redis.Options{Addr: server.Addr})
+	return client, func() { _ = client.Close(); server.Kill() }
+}
+
+func Example_shareAQuota() {
+	client, stop := throwawayRedis()
+	defer stop()
+
+	for _, process := range []string{"first", "second"} {
+		limits, err := redisstore.NewLimits(client, "my-project")
+		check(err)
+		r, err := retry.New(retry.Config{
+			Limits:     []quota.Limit{{Name: "answers", Count: 50, Per: 24 * time.Hour}},
+			LimitStore: limits,
+		})
+		check(err)
+
+		answers := 0
+		for range 30 {
+			_ = r.Do(context.Background(), func(context.Context) error { answers++; return nil })
+		}
+		fmt.Println("the", process, "process got", answers)
+	}
+	// Output:
+	// the first process got 30
+	// the second process got 20
+}
+
+func Example_shareACache() {
+	client, stop := throwawayRedis()
+	defer stop()
+
+	for _, process := range []string{"first", "second"} {
+		store, err := redisstore.NewCache(client, "my-service")
+		check(err)
+		pages := cache.New[string](time.Hour, cache.WithStore(store, "pages"))
+
+		page, err := pages.Get(context.Background(), "intro", func(context.Context) (string, error) {
+			return "fetched by the " + process + " process", nil
+		})
+		check(err)
+		fmt.Println(page)
+	}
+	// Output:
+	// fetched by the first process
+	// fetched by the first process
+}
