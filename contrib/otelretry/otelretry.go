@@ -1,0 +1,144 @@
+// Package otelretry reports what a [retry.Retrier] and a [cache.Cache] do to
+// OpenTelemetry: metrics for attempts, retries, give-ups, waits, holds, quotas and
+// cache hits, and an event on the caller's span for each retry.
+//
+// No path, query, credential or error text goes into an attribute, and the values
+// that come from outside, such as hosts, are bounded in number and length.
+// Nothing needs closing: a Retrier or cache stops being reported when it is
+// garbage collected.
+package otelretry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"weak"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/retry/retry"
+)
+
+// ScopeName is the instrumentation scope of the metrics.
+const ScopeName = "github.com/retry/retry/contrib/otelretry"
+
+const defaultMaxTargets = 100
+
+// Option configures [New] and [ObserveCache].
+type Option func(*config)
+
+type config struct {
+	provider   metric.MeterProvider
+	attributes []attribute.KeyValue
+	maxTargets int
+}
+
+// WithMeterProvider sets where metrics go. The default is the global provider.
+func WithMeterProvider(provider metric.MeterProvider) Option {
+	return func(c *config) { c.provider = provider }
+}
+
+// WithAttributes adds attributes to every metric. Use it to tell apart the
+// Retriers of one process.
+func WithAttributes(attributes ...attribute.KeyValue) Option {
+	return func(c *config) { c.attributes = append(c.attributes, attributes...) }
+}
+
+// WithMaxTargets sets how many hosts and keys, and how many quotas that servers
+// state, keep their own name in attributes. Later ones are "_OTHER". The default,
+// also chosen by 0, is 100.
+func WithMaxTargets(n int) Option {
+	return func(c *config) { c.maxTargets = n }
+}
+
+// New is [retry.New] for a Retrier that reports to OpenTelemetry. cfg.OnEvent is
+// still called.
+func New(cfg retry.Config, opts ...Option) (*retry.Retrier, error) {
+	m := newMeter(opts)
+	targets := newLabels(m.maxTargets)
+	events := newRecorder(m, targets, cfg.LimitStore != nil)
+	usage := newUsage(m, targets, cfg.Limits)
+	if m.err != nil {
+		return nil, m.failure()
+	}
+	if own := cfg.OnEvent; own != nil {
+		cfg.OnEvent = func(ctx context.Context, e retry.Event) { events.record(ctx, e); own(ctx, e) }
+	} else {
+		cfg.OnEvent = events.record
+	}
+	r, err := retry.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err := observe(m, r, func(r *retry.Retrier, o metric.Observer) {
+		usage.observe(o, r.Usage())
+		events.observe(o)
+	}); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// meter makes instruments and gathers their errors.
+type meter struct {
+	config
+	meter       metric.Meter
+	observables []metric.Observable
+	err         error
+}
+
+func newMeter(opts []Option) *meter {
+	m := new(meter)
+	for _, opt := range opts {
+		opt(&m.config)
+	}
+	if m.maxTargets < 0 {
+		m.err = fmt.Errorf("WithMaxTargets(%d): it must not be negative", m.maxTargets)
+	}
+	if m.provider == nil {
+		m.provider = otel.GetMeterProvider()
+	}
+	m.maxTargets, m.meter = cmp.Or(m.maxTargets, defaultMaxTargets), m.provider.Meter(ScopeName)
+	return m
+}
+
+func (m *meter) failure() error { return fmt.Errorf("otelretry: %w", m.err) }
+
+// with returns the user's attributes and the given ones.
+func (m *meter) with(attributes ...attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributeSet(attribute.NewSet(slices.Concat(m.attributes, attributes)...))
+}
+
+// instrument calls one of the methods of m.meter.
+func instrument[I, O any](m *meter, create func(string, ...O) (I, error), name, unit, description string, more ...O) I {
+	i, err := create(name, append(more, metric.WithUnit(unit).(O), metric.WithDescription(description).(O))...)
+	m.err = errors.Join(m.err, err)
+	if observable, ok := any(i).(metric.Observable); ok {
+		m.observables = append(m.observables, observable)
+	}
+	return i
+}
+
+// observe calls report at each collection, without keeping source alive.
+func observe[T any](m *meter, source *T, report func(*T, metric.Observer)) error {
+	if m.err != nil {
+		return m.failure()
+	}
+	pointer := weak.Make(source)
+	registration, err := m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		if source := pointer.Value(); source != nil {
+			report(source, o)
+		}
+		return nil
+	}, m.observables...)
+	if m.err = err; err != nil {
+		return m.failure()
+	}
+	runtime.AddCleanup(source, func(r metric.Registration) { _ = r.Unregister() }, registration)
+	return nil
+}

@@ -1,0 +1,82 @@
+package otelretry
+
+import (
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/retry/retry/quota"
+)
+
+// usage reports a Retrier's present state.
+type usage struct {
+	meter           *meter
+	targets, quotas *labels
+	// capped says which of the declared limits cap attempts in flight.
+	capped []bool
+
+	holds, waiting, inFlight metric.Int64ObservableUpDownCounter
+	// These are gauges, as processes that share a quota must not be added up.
+	used, limit metric.Int64ObservableGauge
+	utilization metric.Float64ObservableGauge
+}
+
+func newUsage(m *meter, targets *labels, declared []quota.Limit) *usage {
+	capped := make([]bool, len(declared))
+	for i, limit := range declared {
+		capped[i] = limit.InFlight > 0
+	}
+	level, gauge := m.meter.Int64ObservableUpDownCounter, m.meter.Int64ObservableGauge
+	return &usage{
+		meter: m, targets: targets, quotas: newLabels(m.maxTargets), capped: capped,
+
+		holds:       instrument(m, level, "retry.hold.active", "{hold}", "Holds that are on."),
+		waiting:     instrument(m, level, "retry.call.waiting", "{call}", "Calls that wait on a hold or a limit."),
+		inFlight:    instrument(m, level, "retry.quota.in_flight", "{attempt}", "Attempts that count against a limit's cap on those in flight."),
+		used:        instrument(m, gauge, "retry.quota.usage", "{unit}", "How much of a quota the current window has taken."),
+		limit:       instrument(m, gauge, "retry.quota.limit", "{unit}", "How much a quota allows in a window."),
+		utilization: instrument(m, m.meter.Float64ObservableGauge, "retry.quota.utilization", "1", "A quota's usage over its limit."),
+	}
+}
+
+func (u *usage) observe(o metric.Observer, now quota.Usage) {
+	u.observeTargets(o, now.Targets)
+	u.observeLimits(o, now.Limits)
+}
+
+func (u *usage) observeTargets(o metric.Observer, targets []quota.TargetUsage) {
+	type levels struct{ holds, waiting int }
+	sums := map[string]levels{}
+	for _, t := range targets {
+		label := u.targets.bound(t.Name)
+		sums[label] = levels{sums[label].holds + t.Holds, sums[label].waiting + t.Waiting}
+	}
+	for label, sum := range sums {
+		with := u.meter.with(appendSet(nil, targetKey, label)...)
+		o.ObserveInt64(u.holds, int64(sum.holds), with)
+		o.ObserveInt64(u.waiting, int64(sum.waiting), with)
+	}
+}
+
+func (u *usage) observeLimits(o metric.Observer, limits []quota.LimitUsage) {
+	type name struct{ target, quota string }
+	// Where several quotas go by one name, the fullest stands for all.
+	fullest := map[name]quota.LimitUsage{}
+	for i, l := range limits {
+		n := name{quota: l.Name}
+		if i >= len(u.capped) {
+			n = name{u.targets.bound(l.Target), u.quotas.bound(l.Name)}
+		} else if u.capped[i] {
+			o.ObserveInt64(u.inFlight, int64(l.InFlight), u.meter.with(quotaKey.String(l.Name)))
+		}
+		if seen, ok := fullest[n]; l.Count > 0 && (!ok || utilization(l) > utilization(seen)) {
+			fullest[n] = l
+		}
+	}
+	for n, l := range fullest {
+		with := u.meter.with(appendSet(appendSet(nil, targetKey, n.target), quotaKey, n.quota)...)
+		o.ObserveInt64(u.used, l.Used, with)
+		o.ObserveInt64(u.limit, l.Count, with)
+		o.ObserveFloat64(u.utilization, utilization(l), with)
+	}
+}
+
+func utilization(l quota.LimitUsage) float64 { return float64(l.Used) / float64(l.Count) }
