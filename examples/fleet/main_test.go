@@ -1,0 +1,101 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry/contrib/redisstore/redistest"
+	"github.com/retry/retry/retrytest"
+)
+
+// TestMain lets the test binary serve as a worker.
+func TestMain(m *testing.M) {
+	if slices.Contains(os.Args, "-worker-redis") {
+		main()
+		return
+	}
+	m.Run()
+}
+
+// start runs the program until stop is called or the test ends, and returns what reads its next line.
+func start(t *testing.T, args ...string) (nextLine func() string, stop func()) {
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() {
+		err := run(ctx, append(args, "-for", "1m"), w)
+		_ = w.Close()
+		done <- err
+	}()
+	t.Cleanup(func() { stop(); assert.NoError(t, <-done); _ = r.Close() })
+	lines := bufio.NewScanner(r)
+	return func() string { require.True(t, lines.Scan()); return lines.Text() }, stop
+}
+
+func scrape(t require.TestingT, line string) string {
+	resp, err := http.Get(strings.TrimPrefix(line, "metrics at "))
+	require.NoError(t, err)
+	defer resp.Body.Close() //nolint:errcheck // It is only read.
+	text, err := io.ReadAll(resp.Body)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func TestWorkersShareOneQuotaAndEachReportsIt(t *testing.T) {
+	nextLine, stop := start(t, "-workers", "3", "-limit", "40", "-per", "1m")
+	for range 3 {
+		line := nextLine()
+		require.EventuallyWithT(t, func(t *assert.CollectT) {
+			metrics := scrape(t, line)
+			require.Regexp(t, `retry_quota_utilization_ratio\{.*retry_quota_name="documents"\} 1\n`, metrics)
+			require.Regexp(t, `retry_call_waiting\{.*\} [1-9]`, metrics)
+		}, 30*time.Second, 100*time.Millisecond)
+	}
+	time.Sleep(200 * time.Millisecond) // The last requests to be let through arrive.
+	stop()
+	require.Equal(t, "the API served 40 requests and refused 0", nextLine())
+}
+
+func TestDocsNameExactlyTheMetricsThatAreServed(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join("..", "..", "docs", "metrics.md"))
+	require.NoError(t, err)
+	names := func(text string) []string {
+		found := regexp.MustCompile(`\b(retry_[a-z_]+|error_type)\b`).FindAllString(text, -1)
+		for i, name := range found {
+			found[i] = regexp.MustCompile(`_seconds_.*`).ReplaceAllString(name, "_seconds")
+		}
+		slices.Sort(found)
+		return slices.Compact(found)
+	}
+
+	// One call gives up, and the rest are refused for long enough to start a hold.
+	var opens time.Time
+	api := retrytest.NewHTTP(t, retrytest.Loopback(), retrytest.ScriptFunc(func(n int, r retrytest.Request) retrytest.Step {
+		switch {
+		case n == 0:
+			opens = r.Time.Add(time.Second)
+			return retrytest.Step{Status: http.StatusNotFound}
+		case r.Time.Before(opens) || n <= readers:
+			return retrytest.Step{Status: http.StatusTooManyRequests}
+		}
+		return retrytest.Step{}
+	}))
+	nextLine, _ := start(t, "-worker-redis", redistest.New(t).Addr, "-worker-api", api.URL, "-limit", "1000000")
+	line := nextLine()
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		require.Equal(t, names(string(page)), names(scrape(t, line)))
+	}, 45*time.Second, 200*time.Millisecond)
+}
