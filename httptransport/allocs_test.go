@@ -24,7 +24,7 @@ func overhead(t *testing.T, req *http.Request, answer http.Header) (count, size 
 				break
 			}
 		}
-		*resp = http.Response{StatusCode: 200, Header: answer, Body: body, Request: req}
+		*resp = http.Response{StatusCode: http.StatusOK, Header: answer, Body: body, Request: req}
 		return resp, nil
 	}))
 	var before, after runtime.MemStats

@@ -35,22 +35,20 @@ type download struct {
 	closed          bool
 }
 
-func (x *exchange) mayResume(resp *http.Response) bool {
-	if resp.StatusCode != http.StatusOK || !isResumable(resp) ||
+// newDownload takes over x's call, or returns nil if resp can't be resumed.
+func newDownload(x *exchange, resp *http.Response) *download {
+	if !strings.EqualFold(field(resp, "Accept-Ranges"), "bytes") ||
+		resp.StatusCode != http.StatusOK || resp.Uncompressed || len(resp.Trailer) > 0 ||
 		cmp.Or(x.req.Method, http.MethodGet) != http.MethodGet || hasBody(x.req) || !x.call.Idempotent() {
-		return false
+		return nil
 	}
-	for name := range x.req.Header {
-		if strings.EqualFold(name, "Range") {
-			return false
-		}
+	e := editionOf(resp)
+	if !e.isProvable(resp) || hasHeader(x.req, "Range") {
+		return nil
 	}
-	return true
-}
-
-// newDownload takes over x's call. release, which may be nil, frees its contexts.
-func newDownload(x *exchange, resp *http.Response, release context.CancelFunc) *download {
-	return &download{exchange: *x, edition: editionOf(resp), body: resp.Body, release: release}
+	d := &download{edition: e, body: resp.Body, release: x.call.Detach()}
+	d.exchange = *x
+	return d
 }
 
 func (d *download) Read(p []byte) (int, error) {
@@ -64,7 +62,7 @@ func (d *download) Read(p []byte) (int, error) {
 		switch {
 		case err == nil:
 			return n, nil
-		case err == io.EOF && (d.ctx == nil || d.offset == d.edition.size):
+		case !isBreak(err) && (d.ctx == nil || d.offset == d.edition.size):
 			d.end(io.EOF)
 			return n, io.EOF
 		case n > 0:

@@ -203,6 +203,7 @@ func TestDownloadIsLeftAloneIfResumingIsNotSound(t *testing.T) {
 		"no validator":       {answer: firstHalf()},
 		"weak tag":           {answer: firstHalf("ETag", `W/"1"`, "Last-Modified", httpDate(-time.Hour))},
 		"recent date":        {answer: firstHalf("Last-Modified", httpDate(0))},
+		"malformed date":     {answer: firstHalf("Last-Modified", "yesterday")},
 		"no ranges":          {answer: step{Header: header("ETag", `"1"`, "Accept-Ranges", "none"), Body: "01234", Drop: true}},
 		"trailers":           {answer: firstHalf("ETag", `"1"`, "Trailer", "Checksum")},
 		"transparent gzip":   {answer: packed},
@@ -266,7 +267,7 @@ func TestErrorThatComesWithTheLastBytes(t *testing.T) {
 		client := newClient(t, baseFunc(func(*http.Request) (*http.Response, error) {
 			requests.Add(1)
 			body := iotest.DataErrReader(io.MultiReader(strings.NewReader("01234"), iotest.ErrReader(cause)))
-			return &http.Response{StatusCode: 200, Header: firstHalf("ETag", `"1"`).Header, ContentLength: 5, Body: io.NopCloser(body)}, nil
+			return &http.Response{StatusCode: http.StatusOK, Header: firstHalf("ETag", `"1"`).Header, ContentLength: 5, Body: io.NopCloser(body)}, nil
 		}), retrytest.Config())
 		got, err := io.ReadAll(get(t, client, "http://api.test").Body)
 		require.ErrorIs(t, err, want)

@@ -15,41 +15,44 @@ const minDateAge = time.Minute
 
 // edition identifies the exact bytes of a download.
 type edition struct {
+	// modified is set only if there is no etag.
 	etag, modified, encoding string
 	// size is negative until it is known.
 	size int64
 }
 
 func editionOf(resp *http.Response) edition {
-	h := resp.Header
-	e := edition{etag: h.Get("Etag"), modified: h.Get("Last-Modified"), encoding: h.Get("Content-Encoding"), size: resp.ContentLength}
+	e := edition{etag: field(resp, "Etag"), encoding: field(resp, "Content-Encoding"), size: resp.ContentLength}
+	if e.etag == "" {
+		e.modified = field(resp, "Last-Modified")
+	}
 	if e.size == 0 {
 		e.size = -1 // A base may leave it unset.
 	}
 	return e
 }
 
-// isResumable reports whether the rest of resp could be asked for, and proved to belong to it.
-func isResumable(resp *http.Response) bool {
-	ranges := resp.Header["Accept-Ranges"]
-	if len(ranges) == 0 || !strings.EqualFold(ranges[0], "bytes") || resp.Uncompressed || len(resp.Trailer) > 0 {
-		return false
+// field is Header.Get for a name that is canonical already, at half the cost.
+func field(resp *http.Response, name string) string {
+	if values := resp.Header[name]; len(values) > 0 {
+		return values[0]
 	}
-	e := editionOf(resp)
+	return ""
+}
+
+// isProvable reports whether a later response could be shown to continue resp, whose edition is e.
+func (e *edition) isProvable(resp *http.Response) bool {
 	if e.encoding != "" && e.size < 0 {
 		return false // Compressed as it goes, so it may come out differently next time.
 	}
-	if e.etag != "" {
-		return !strings.HasPrefix(e.etag, "W/")
-	}
 	if e.modified == "" {
-		return false
+		return e.etag != "" && !strings.HasPrefix(e.etag, "W/")
 	}
 	modified, err := http.ParseTime(e.modified)
 	if err != nil {
 		return false
 	}
-	date, err := http.ParseTime(resp.Header.Get("Date"))
+	date, err := http.ParseTime(field(resp, "Date"))
 	return err == nil && date.Sub(modified) >= minDateAge
 }
 
@@ -60,7 +63,7 @@ func (e *edition) accept(resp *http.Response, offset int64) error {
 	switch {
 	case resp.StatusCode != http.StatusPartialContent && resp.StatusCode != http.StatusOK:
 		return fmt.Errorf("the server answered with status %d", resp.StatusCode)
-	case part.etag != e.etag, part.modified != e.modified && e.etag == "":
+	case part.etag != e.etag, part.modified != e.modified:
 		return errChanged
 	case resp.StatusCode == http.StatusOK:
 		return errors.New("the server ignored the range")
@@ -68,7 +71,7 @@ func (e *edition) accept(resp *http.Response, offset int64) error {
 		return errors.New("the rest came in another encoding")
 	}
 	var first, last, size int64
-	_, err := fmt.Sscanf(strings.ToLower(resp.Header.Get("Content-Range")), "bytes %d-%d/%d", &first, &last, &size)
+	_, err := fmt.Sscanf(strings.ToLower(field(resp, "Content-Range")), "bytes %d-%d/%d", &first, &last, &size)
 	switch {
 	case err != nil, first != offset, last < first, last >= size, part.size >= 0 && part.size != last-first+1:
 		return errors.New("the server sent another range")

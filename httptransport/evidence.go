@@ -47,7 +47,7 @@ func (e *evidence) fate(claimed policy.Fate, base http.RoundTripper) policy.Fate
 // reads and keyed requests when a reused HTTP/1 connection is lost.
 func forbidReplay(out *http.Request) {
 	if isRead(out.Method) {
-		// It repeats only what it can rewind. An empty body is not sent.
+		// It repeats only what it can rewind. An empty body changes nothing for the server.
 		if out.GetBody = nil; !hasBody(out) {
 			out.Body = io.NopCloser(http.NoBody)
 		}

@@ -86,7 +86,7 @@ func (x *exchange) end() {
 
 // attempt returns a response of any status, or else a failure.
 func (x *exchange) attempt(ctx context.Context) (*http.Response, *policy.Failure) {
-	if x.call.Hedged() && x.upload == nil && x.req.Header.Get("Upgrade") == "" {
+	if x.call.Hedged() && x.upload == nil && !hasHeader(x.req, "Upgrade") {
 		return x.race(ctx)
 	}
 	out, rewind := x.req, x.bodyTaken && hasBody(x.req)

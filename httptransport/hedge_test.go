@@ -1,6 +1,7 @@
 package httptransport_test
 
 import (
+	"errors"
 	"io"
 	"math/rand/v2"
 	"net/http"
@@ -10,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
@@ -34,13 +34,14 @@ func hedgedLoad(t *testing.T, server *retrytest.Server, calls int) []time.Durati
 			for i := range share {
 				start := time.Now()
 				resp, err := client.Get(server.URL)
-				if !assert.NoError(t, err) {
+				if err != nil {
+					t.Error(err)
 					return
 				}
 				body, err := io.ReadAll(resp.Body)
-				assert.NoError(t, err)
-				assert.Equal(t, "ok", string(body))
-				assert.NoError(t, resp.Body.Close())
+				if err = errors.Join(err, resp.Body.Close()); err != nil || string(body) != "ok" {
+					t.Errorf("read %q: %v", body, err)
+				}
 				share[i] = time.Since(start)
 			}
 		})
@@ -79,13 +80,13 @@ func TestHedgingAddsLittleWhenEveryCallIsSlow(t *testing.T) {
 }
 
 func TestHedgedAttemptsRace(t *testing.T) {
-	late := func(ms time.Duration, status int, body string) step {
-		return step{Delay: ms * time.Millisecond, Status: status, Body: body}
+	late := func(ms int, status int, body string) step {
+		return step{Delay: time.Duration(ms) * time.Millisecond, Status: status, Body: body}
 	}
 	for name, c := range map[string]struct {
 		script retrytest.Script
 		want   string
-		ms     time.Duration
+		ms     int
 	}{
 		"the hedge wins":      {retrytest.Script{{Stall: true}, late(5, 200, "hedge")}, "hedge", 25},
 		"the first wins":      {retrytest.Script{late(30, 200, "first"), {Stall: true}}, "first", 30},
@@ -104,7 +105,7 @@ func TestHedgedAttemptsRace(t *testing.T) {
 				})
 				resp := do(t, newClient(t, signing, retry.Config{HedgeAfter: hedgeAfter}), post(t, server.URL, retry.Idempotent()))
 				require.Equal(t, c.want, text(t, resp))
-				require.Equal(t, c.ms*time.Millisecond, time.Since(bubbleStart))
+				require.Equal(t, time.Duration(c.ms)*time.Millisecond, time.Since(bubbleStart))
 				require.Zero(t, open.Load())
 				require.Len(t, server.Requests(), len(c.script))
 				for _, got := range server.Requests() {
@@ -113,6 +114,16 @@ func TestHedgedAttemptsRace(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestHedgeWithoutABodyLeavesTheFirstAttemptToFinish(t *testing.T) {
+	overBoth(t, func(t *testing.T, serve serveFunc) {
+		server := serve(step{Delay: time.Second})
+		req := post(t, server.URL, retry.Idempotent())
+		req.GetBody = func() (io.ReadCloser, error) { return nil, errors.New("the file is gone") }
+		require.NoError(t, outcome(newClient(t, server.Transport(), retry.Config{HedgeAfter: hedgeAfter}), req))
+		require.Equal(t, 1, server.Count())
+	})
 }
 
 func TestWritesAndOneShotBodiesAreNeverHedged(t *testing.T) {

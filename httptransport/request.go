@@ -41,6 +41,16 @@ func isIdempotencyKey(name string) bool {
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
 
+// hasHeader also finds a name that was put in the map in another case.
+func hasHeader(req *http.Request, name string) bool {
+	for key := range req.Header {
+		if strings.EqualFold(key, name) {
+			return true
+		}
+	}
+	return false
+}
+
 func hostOf(u *url.URL) string {
 	host, cut := strings.CutSuffix(u.Host, ":443")
 	if !cut {
@@ -57,7 +67,7 @@ func sameContext(a, b context.Context) bool {
 // withFields returns req with a field mask at the end of its query, unless it
 // has a mask. A redirect is left as the server wrote it, since it may be signed.
 func withFields(req *http.Request, mask string) *http.Request {
-	if req.Response != nil || hasFields(req) {
+	if req.Response != nil || hasHeader(req, "X-Goog-FieldMask") || hasFields(req.URL) {
 		return req
 	}
 	masked, u := *req, *req.URL
@@ -69,13 +79,8 @@ func withFields(req *http.Request, mask string) *http.Request {
 	return &masked
 }
 
-func hasFields(req *http.Request) bool {
-	for name := range req.Header {
-		if strings.EqualFold(name, "X-Goog-FieldMask") {
-			return true
-		}
-	}
-	for pair := range strings.SplitSeq(req.URL.RawQuery, "&") {
+func hasFields(u *url.URL) bool {
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
 		// Google takes its system parameters with or without a dollar sign.
 		if name := parameterName(pair); name == "fields" || name == "$fields" {
 			return true

@@ -163,7 +163,7 @@ func TestOddBasesAndRequests(t *testing.T) {
 }
 
 func TestMockThatRepeatsOneResponseIsRetriedEachTime(t *testing.T) {
-	canned, calls := &http.Response{StatusCode: 503, Body: io.NopCloser(strings.NewReader("busy"))}, 0
+	canned, calls := &http.Response{StatusCode: http.StatusServiceUnavailable, Body: io.NopCloser(strings.NewReader("busy"))}, 0
 	client := newClient(t, baseFunc(func(*http.Request) (*http.Response, error) { calls++; return canned, nil }), retrytest.Config())
 	get(t, client, "http://api.test")
 	get(t, client, "http://api.test")

@@ -95,10 +95,9 @@ func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 	if resp.Body == nil || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
 		return
 	}
-	release := x.call.Detach()
-	if x.mayResume(resp) {
-		resp.Body = newDownload(x, resp, release)
-	} else if release != nil {
+	if d := newDownload(x, resp); d != nil {
+		resp.Body = d
+	} else if release := x.call.Detach(); release != nil {
 		resp.Body = &releasingBody{resp.Body, release}
 	}
 }

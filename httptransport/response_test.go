@@ -200,7 +200,7 @@ func TestCheckResponse(t *testing.T) {
 			require.NoError(t, httptransport.CheckResponse(get(t, client, server.URL)), name)
 
 			resp := get(t, client, server.URL)
-			verdict(t, resp) // Asking twice changes nothing.
+			require.Error(t, httptransport.CheckResponse(resp)) // Asking twice changes nothing.
 			e := verdict(t, resp)
 			require.Equal(t, codes.FailedPrecondition, e.Code, name)
 			require.Equal(t, policy.Lookup(codes.FailedPrecondition).Advice, e.Advice, name)
@@ -214,7 +214,7 @@ func TestCheckResponse(t *testing.T) {
 		}
 	})
 	require.ErrorContains(t, httptransport.CheckResponse(nil), "no response")
-	require.Equal(t, codes.Unavailable, verdict(t, &http.Response{StatusCode: 503}).Code)
+	require.Equal(t, codes.Unavailable, verdict(t, &http.Response{StatusCode: http.StatusServiceUnavailable}).Code)
 }
 
 func TestReusedRequestLeavesItsVerdictBehind(t *testing.T) {

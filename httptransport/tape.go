@@ -64,6 +64,9 @@ func (t *tape) fill(n int) {
 		t.recorded, t.filling = t.recorded[:have+n], false
 		t.noteEnd(err)
 		t.wake()
+		if err == nil && n > 0 && int64(have+n) == t.length && have+n < t.limit && !t.final {
+			t.fill(1) // The end is due, so the reader need not wait for it separately.
+		}
 	}()
 }
 

@@ -1,9 +1,12 @@
 package httptransport
 
 import (
+	"bytes"
 	"io"
 	"maps"
 	"net/http"
+	"reflect"
+	"strings"
 )
 
 // maxReplay is the longest body without GetBody that can be sent again.
@@ -16,17 +19,47 @@ type upload struct {
 	// trailer is the caller's, which the source may write to until it ends, and
 	// announced is a copy from before it was first read.
 	trailer, announced http.Header
+	// inMemory says that all of the body was recorded at the start.
+	inMemory bool
 }
 
 func newUpload(req *http.Request) *upload {
-	return &upload{
+	u := &upload{
 		// It takes a read beyond maxReplay to find that the body ends there.
 		tape:    tape{source: req.Body, limit: maxReplay + 1, length: req.ContentLength},
 		trailer: req.Trailer, announced: req.Trailer.Clone(),
 	}
+	if size, ok := sizeInMemory(req.Body); ok && size <= maxReplay {
+		u.recorded, u.inMemory = make([]byte, size), true
+		_, _ = io.ReadFull(req.Body, u.recorded) // These readers can't fail.
+		u.err = io.EOF
+	}
+	return u
+}
+
+// sizeInMemory recognizes io.NopCloser around bytes or a string, as net/http does.
+// Such a body never blocks, so it needs no goroutine.
+func sizeInMemory(body io.ReadCloser) (int, bool) {
+	if reflect.TypeOf(body) != reflect.TypeOf(io.NopCloser((*bytes.Reader)(nil))) {
+		return 0, false
+	}
+	switch r := reflect.ValueOf(body).Field(0).Interface().(type) {
+	case *bytes.Reader:
+		return r.Len(), true
+	case *bytes.Buffer:
+		return r.Len(), true
+	case *strings.Reader:
+		return r.Len(), true
+	}
+	return 0, false
 }
 
 func (u *upload) attach(out *http.Request) {
+	if u.inMemory {
+		// In this form net/http sends it in one write with the headers.
+		out.Body = io.NopCloser(bytes.NewReader(u.recorded))
+		return
+	}
 	out.Body = u.open(out.Context())
 	if u.trailer != nil {
 		out.Trailer = u.announced.Clone()

@@ -1,6 +1,7 @@
 package httptransport_test
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -69,6 +70,19 @@ func TestOneShotBodyIsReplayedUpToTheLimit(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestBytesWithoutGetBodyAreReplayed(t *testing.T) {
+	overBoth(t, func(t *testing.T, serve serveFunc) {
+		for _, body := range []io.Reader{
+			strings.NewReader("data"), bytes.NewReader([]byte("data")), bytes.NewBufferString("data"), bufio.NewReader(strings.NewReader("data")),
+		} {
+			server := serve(step{Status: 503}, step{})
+			require.NoError(t, outcome(clientOf(t, server), newRequest(t.Context(), t, http.MethodPost, server.URL, io.NopCloser(body))))
+			require.Equal(t, "data", string(server.Requests()[0].Body))
+			require.Equal(t, "data", string(server.Requests()[1].Body))
+		}
+	})
 }
 
 func TestLargeOneShotBodyIsRetriedIfLittleWasRead(t *testing.T) {
