@@ -25,7 +25,8 @@ func TestUnaryAllocations(t *testing.T) {
 	}
 	require.Zero(t, allocations())
 	require.Zero(t, allocations(grpc.StaticMethod()))
-	require.LessOrEqual(t, allocations(grpc.StaticMethod(), grpc.WaitForReady(true)), 1.0)
+	require.Zero(t, allocations(grpc.MaxCallRecvMsgSize(1<<24), grpc.StaticMethod(), grpc.WaitForReady(true)))
+	require.LessOrEqual(t, allocations(grpc.StaticMethod(), grpc.PerRPCCredentials(token("a"))), 1.0)
 }
 
 type endlessStream struct{ grpc.ClientStream }

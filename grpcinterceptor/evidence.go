@@ -24,10 +24,13 @@ type evidence struct {
 	failed bool
 }
 
+// evidenceOptions is how many options an attempt adds to the caller's.
+const evidenceOptions = 3
+
 // options returns the caller's options with those that report on a call
 // replaced by ones that report to e and onFinish.
 func (e *evidence) options(callers []grpc.CallOption, onFinish grpc.CallOption) []grpc.CallOption {
-	opts := make([]grpc.CallOption, 0, len(callers)+3)
+	opts := make([]grpc.CallOption, 0, len(callers)+evidenceOptions)
 	for _, opt := range callers {
 		switch opt.(type) {
 		case grpc.HeaderCallOption:

@@ -107,10 +107,11 @@ func (s *stream) send(m any) error {
 		if s.done {
 			return s.brokenSend()
 		}
-		if s.sent == 0 && s.desc.ServerStreams && !s.committed {
+		if s.bookmark = nil; s.sent == 0 && s.desc.ServerStreams && !s.committed {
 			s.bookmark = newBookmark(s.opts, m)
-		} else {
-			s.stopResuming()
+		}
+		if s.bookmark == nil && (s.delivered || s.headerSeen) {
+			s.commit()
 		}
 
 		a := s.current
@@ -165,12 +166,6 @@ func (s *stream) record(a *attempt, m any) {
 }
 
 func (s *stream) commit() { s.committed, s.log = true, replayLog{} }
-
-func (s *stream) stopResuming() {
-	if s.bookmark = nil; s.delivered || s.headerSeen {
-		s.commit()
-	}
-}
 
 func (s *stream) CloseSend() error {
 	s.mu.Lock()
@@ -242,8 +237,8 @@ func (s *stream) deliver(a *attempt, m any) {
 	case !s.desc.ServerStreams:
 		s.replace(a, io.EOF) // That was the whole answer.
 	case s.bookmark == nil || !s.bookmark.advance(m):
-		s.stopResuming()
-		s.receiveFrom = a.stream
+		s.commit()
+		s.bookmark, s.receiveFrom = nil, a.stream
 	}
 }
 

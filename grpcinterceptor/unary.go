@@ -19,27 +19,26 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 	idle := &sync.Pool{New: func() any { return newUnary(i) }}
 	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 		u := idle.Get().(*unary)
+		reusing := u.hasOptionsFor(opts)
+		if !reusing {
+			u.passed = u.options(opts, u.onFinish)
+		}
 		u.opts = opts
-		err := u.run(ctx, &invocation{method, req, reply, cc, invoker})
-		if !isPlain(opts) {
+		err := u.run(ctx, method, req, reply, cc, invoker)
+		if !reusing {
 			u.report(opts)
 			announce(opts, err)
+			if !u.hasOptionsFor(opts) {
+				u.passed = nil // They may hold the caller's credentials.
+			}
 		}
-		// After a failure, an inner interceptor may have left its attempt running.
-		if err == nil {
-			u.opts, u.evidence = nil, evidence{}
+		if !u.strayed {
+			u.opts = nil
+			u.evidence = evidence{}
 			idle.Put(u)
 		}
 		return err
 	}
-}
-
-// invocation is the arguments of a unary call.
-type invocation struct {
-	method     string
-	req, reply any
-	cc         *grpc.ClientConn
-	invoker    grpc.UnaryInvoker
 }
 
 // unary is the part of a call that has to be on the heap, kept for the next call.
@@ -47,40 +46,53 @@ type unary struct {
 	request
 	evidence
 	onFinish grpc.CallOption
-	// plain is the options for a stub's call that has none of its own. It
-	// never changes, as an inner interceptor may keep it.
-	plain        []grpc.CallOption
-	target, host string
+	// passed is the options for the invoker. It is replaced but never changed,
+	// as an inner interceptor may keep it.
+	passed []grpc.CallOption
+	target retry.Target
+	// address is what target.Host was made from.
+	address string
+	// strayed is set if an inner interceptor may have left an attempt running.
+	strayed bool
 }
 
 func newUnary(i *interceptor) *unary {
 	u := &unary{request: request{interceptor: i}}
+	u.target = retry.Target{Protocol: retry.GRPC, Request: &u.request}
 	u.onFinish = grpc.OnFinish(u.finish)
-	u.plain = u.options([]grpc.CallOption{grpc.StaticMethod()}, u.onFinish)
 	return u
 }
 
-func isPlain(opts []grpc.CallOption) bool {
-	if len(opts) != 1 {
-		return len(opts) == 0
+// hasOptionsFor reports whether the caller's options are plain settings, and
+// the ones that passed was made from.
+func (u *unary) hasOptionsFor(callers []grpc.CallOption) bool {
+	if len(u.passed) != len(callers)+evidenceOptions {
+		return false
 	}
-	_, static := opts[0].(grpc.StaticMethodCallOption)
-	return static
+	for i, opt := range callers {
+		var same bool
+		switch opt.(type) {
+		case grpc.StaticMethodCallOption:
+			_, same = u.passed[i].(grpc.StaticMethodCallOption)
+		case grpc.FailFastCallOption, grpc.MaxRecvMsgSizeCallOption, grpc.MaxSendMsgSizeCallOption,
+			grpc.CompressorCallOption, grpc.ContentSubtypeCallOption, grpc.MaxRetryRPCBufferSizeCallOption:
+			same = opt == u.passed[i]
+		}
+		if !same {
+			return false
+		}
+	}
+	return true
 }
 
-func (u *unary) run(ctx context.Context, in *invocation) error {
-	if target := targetOf(in.cc); target != u.target {
-		u.target, u.host = target, hostOf(target)
+func (u *unary) run(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker) error {
+	if address := targetOf(cc); address != u.address {
+		u.address, u.target.Host = address, hostOf(address)
 	}
-	var opts []grpc.CallOption
-	if isPlain(u.opts) {
-		opts = u.plain[1-len(u.opts):]
-	} else {
-		opts = u.options(u.opts, u.onFinish)
-	}
+	u.target.Method = method
 
 	var call retry.Call
-	call.Begin(ctx, u.interceptor.retrier, &retry.Target{Protocol: retry.GRPC, Host: u.host, Method: in.method, Request: &u.request})
+	call.Begin(ctx, u.interceptor.retrier, &u.target)
 	defer call.End()
 	_, mask := call.FieldMask()
 	for {
@@ -91,21 +103,22 @@ func (u *unary) run(ctx context.Context, in *invocation) error {
 		previous := call.Attempts() - 1
 		if previous > 0 {
 			u.evidence = evidence{}
-			reset(in.reply)
+			reset(reply)
 		}
-		if call.Hedged() && asMessage(in.reply) != nil {
-			err = u.race(ctx, &call, *in)
+		if call.Hedged() && asMessage(reply) != nil {
+			err = u.race(ctx, &call, req, reply, cc, invoker)
 		} else {
 			if previous > 0 || mask != "" {
 				ctx = withMetadata(ctx, previous, mask)
 			}
-			err = in.invoker(ctx, in.method, in.req, in.reply, in.cc, opts...)
+			err = invoker(ctx, method, req, reply, cc, u.passed...)
 		}
 		if err == nil {
 			call.Succeed()
 			return nil
 		}
-		if err = call.Fail(u.describe(err, in.cc)); err != nil {
+		u.strayed = u.strayed || !u.failed && ctx.Err() != nil
+		if err = call.Fail(u.describe(err, cc)); err != nil {
 			return err
 		}
 	}
@@ -120,22 +133,22 @@ type entrant struct {
 
 // race makes a hedged attempt, and leaves the winner's reply and evidence where
 // a plain attempt would.
-func (u *unary) race(ctx context.Context, call *retry.Call, in invocation) error {
+func (u *unary) race(ctx context.Context, call *retry.Call, req, callersReply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker) error {
 	var started atomic.Int64
 	earlier, callers := call.Attempts()-1, u.opts
 	_, mask := call.FieldMask()
-	like := blank(asMessage(in.reply)) // The first attempt will be writing to the reply itself.
+	like := blank(asMessage(callersReply)) // The first attempt will be writing to the reply itself.
 
 	winner, failure := retry.Race(ctx, call, func(ctx context.Context) (*entrant, *policy.Failure) {
-		e, reply := &entrant{}, in.reply
+		e, reply := &entrant{}, callersReply
 		hedges := int(started.Add(1)) - 1
 		if hedges > 0 {
 			e.reply = blank(like)
 			reply = e.reply
 		}
 		ctx = withMetadata(ctx, earlier+hedges, mask)
-		if err := in.invoker(ctx, in.method, in.req, reply, in.cc, e.options(callers, grpc.OnFinish(e.finish))...); err != nil {
-			return e, new(e.describe(err, in.cc))
+		if err := invoker(ctx, u.target.Method, req, reply, cc, e.options(callers, grpc.OnFinish(e.finish))...); err != nil {
+			return e, new(e.describe(err, cc))
 		}
 		return e, nil
 	}, nil)
@@ -146,7 +159,7 @@ func (u *unary) race(ctx context.Context, call *retry.Call, in invocation) error
 		return failure.Err
 	}
 	if winner.reply != nil {
-		move(asMessage(in.reply), winner.reply)
+		move(asMessage(callersReply), winner.reply)
 	}
 	return nil
 }

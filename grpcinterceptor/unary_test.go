@@ -317,3 +317,24 @@ func TestFailedAttemptLeavesNothingInTheReply(t *testing.T) {
 		require.Empty(t, reply.GetValue())
 	})
 }
+
+func TestEachCallGetsItsOwnOptions(t *testing.T) {
+	intercept := grpcinterceptor.Unary()
+	calls := [][]grpc.CallOption{
+		{grpc.MaxCallRecvMsgSize(1)}, {grpc.MaxCallRecvMsgSize(1)}, {grpc.MaxCallRecvMsgSize(2)}, {grpc.StaticMethod()}, {},
+		{grpc.PerRPCCredentials(tokenMap{"user": "a"})}, {grpc.PerRPCCredentials(tokenMap{"user": "b"})}, {grpc.WaitForReady(true)},
+	}
+	// An inner interceptor may keep the options, as one that mirrors traffic does.
+	var kept [][]grpc.CallOption
+	keep := func(_ context.Context, _ string, _, _ any, _ *grpc.ClientConn, opts ...grpc.CallOption) error {
+		kept = append(kept, opts)
+		return nil
+	}
+	for _, opts := range calls {
+		require.NoError(t, intercept(t.Context(), retrytest.GetMethod, nil, nil, nil, keep, opts...))
+	}
+	for i, opts := range calls {
+		require.Equal(t, opts, kept[i][:len(opts)])
+		require.Len(t, kept[i], len(opts)+len(kept[4]))
+	}
+}
