@@ -27,6 +27,8 @@ type attempt struct {
 	// id is valid if a reply is due.
 	id     jsonrpc.ID
 	remote *remote
+	// tool is the name of the tool called, if any.
+	tool string
 	// traced asks for evidence of whether anything was sent.
 	traced bool
 	// opened, if set, is called when the server has taken the message.
@@ -140,7 +142,7 @@ func (k *call) run() (json.RawMessage, error) {
 func (k *call) try(ctx context.Context, r *remote) (*attempt, *policy.Failure) {
 	c := k.conn
 	a := c.newAttempt(k.message, r)
-	a.traced = !k.engine.Idempotent()
+	a.tool, a.traced = k.tool, !k.engine.Idempotent()
 	limit, set := c.toolLimits[k.tool]
 	if !set {
 		limit = c.progressLimit

@@ -24,6 +24,9 @@ const (
 	headerSession = "Mcp-Session-Id"
 	headerVersion = "Mcp-Protocol-Version"
 	headerMethod  = "Mcp-Method"
+	headerName    = "Mcp-Name"
+
+	firstRevisionWithHeaders = "2026-07-28"
 
 	maxErrorBody     = 64 << 10
 	errorBodyTimeout = 2 * time.Second
@@ -34,9 +37,8 @@ const (
 	defaultResumes = 5
 )
 
-// httpLink sends over streamable HTTP. The SDK builds and authorizes each
-// request, but the link reads the response: the SDK would drop the status and
-// the headers, and end the session over one bad reply.
+// httpLink sends over streamable HTTP. It reads the responses itself: the SDK
+// would drop the status and the headers, and end the session over one bad reply.
 type httpLink struct {
 	conn      *conn
 	transport mcp.StreamableClientTransport
@@ -135,13 +137,7 @@ func (t *trip) do(ctx context.Context) *policy.Failure {
 	own, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	t.cancel, t.detach = cancel, context.AfterFunc(ctx, cancel)
 
-	// This connection only builds the request. It has nothing to close.
-	builder := t.link.transport
-	builder.HTTPClient = &http.Client{Transport: t}
-	sdk, err := builder.Connect(t.link.conn.life)
-	if err == nil {
-		err = sdk.Write(own, t.attempt.msg)
-	}
+	err := t.build(own)
 	authorizing := t.endAuthorizing()
 	switch {
 	case errors.Is(err, errTaken):
@@ -149,11 +145,43 @@ func (t *trip) do(ctx context.Context) *policy.Failure {
 		t.failure.Err = errors.Join(t.failure.Err, err)
 	default: // No token was to be had.
 		t.failure = new(policy.FromError(err))
-		if t.failure.Fate = policy.NotSent; t.failure.Unrecognized && builder.OAuthHandler != nil {
+		if t.failure.Fate = policy.NotSent; t.failure.Unrecognized && t.link.transport.OAuthHandler != nil {
 			t.failure.Code = codes.Unauthenticated
 		}
 	}
 	return t.failure
+}
+
+// build makes the request and passes it to RoundTrip. The SDK does that if there
+// is a token to add, or headers that repeat parts of the body. It decodes the
+// body to find those, so a plain tool call is quicker without it.
+func (t *trip) build(ctx context.Context) error {
+	builder, tool := t.link.transport, t.attempt.tool
+	repeatsBody := t.attempt.remote.version >= firstRevisionWithHeaders
+	if builder.OAuthHandler != nil || repeatsBody && (tool == "" || t.link.conn.tools.argumentsInHeaders.Load()) {
+		builder.HTTPClient = &http.Client{Transport: t}
+		sdk, err := builder.Connect(t.link.conn.life) // It opens nothing, so it needs no closing.
+		if err != nil {
+			return err
+		}
+		return sdk.Write(ctx, t.attempt.msg)
+	}
+	body, err := jsonrpc.EncodeMessage(t.attempt.msg)
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, builder.Endpoint, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Content-Type", mediaJSON)
+	req.Header.Set("Accept", mediaJSON+", "+mediaStream)
+	if repeatsBody {
+		req.Header.Set(headerMethod, methodCallTool)
+		req.Header.Set(headerName, tool)
+	}
+	_, err = t.RoundTrip(req) //nolint:bodyclose // Without OAuth it returns no response.
+	return err
 }
 
 func (t *trip) endAuthorizing() (was bool) {
@@ -164,7 +192,7 @@ func (t *trip) endAuthorizing() (was bool) {
 	return was
 }
 
-// RoundTrip sends the request that the SDK built, through the user's client.
+// RoundTrip sends a request from build through the user's client.
 func (t *trip) RoundTrip(req *http.Request) (*http.Response, error) {
 	authorized := t.endAuthorizing()
 	t.failure = nil

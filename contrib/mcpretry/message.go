@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	fastjson "github.com/segmentio/encoding/json"
 )
 
 // message is what every attempt of a call sends: a request, a notification, or
@@ -49,11 +49,7 @@ type head struct {
 }
 
 func (m *message) head() (h head) {
-	// The SDK writes the arguments, which may be large, after the rest.
-	before, _, found := bytes.Cut(m.params, []byte(`,"arguments":`))
-	if !found || json.Unmarshal(append(slices.Clip(before), '}'), &h) != nil || h.Name == "" {
-		_ = json.Unmarshal(m.params, &h) // Bad parameters are for the server to refuse.
-	}
+	_ = fastjson.Unmarshal(m.params, &h) // Bad parameters are for the server to refuse.
 	return h
 }
 
@@ -70,6 +66,27 @@ func withProgressToken(params json.RawMessage, token string) json.RawMessage {
 		return append(append(out, `},`...), params[1:]...)
 	}
 	return params // Middleware has put in a type of its own.
+}
+
+// resultFor returns data as a response if it is plainly the result for id. It
+// copies nothing, and so wins back the time that this package adds to a call.
+func resultFor(id jsonrpc.ID, data []byte) *jsonrpc.Response {
+	// The parser recurses without a limit, which the SDK's decoding has.
+	const maxNesting = 10_000
+	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) > maxNesting {
+		return nil
+	}
+	var reply struct {
+		Version string          `json:"jsonrpc"`
+		ID      int64           `json:"id"`
+		Result  json.RawMessage `json:"result"`
+		Error   *struct{}       `json:"error"`
+	}
+	_, err := fastjson.Parse(data, &reply, fastjson.ZeroCopy|fastjson.DontMatchCaseInsensitiveStructFields)
+	if err != nil || reply.Version != "2.0" || id.Raw() != reply.ID || reply.Result == nil || reply.Error != nil {
+		return nil
+	}
+	return &jsonrpc.Response{ID: id, Result: reply.Result}
 }
 
 // tokenKey spells a progress token the same however it was escaped.

@@ -48,6 +48,24 @@ func TestPipeHearsProgress(t *testing.T) {
 	})
 }
 
+func TestPipeStopsTheClockWhileAPersonAnswers(t *testing.T) {
+	each(t, allModes[:1], func(t *testing.T, s *server) {
+		s.behave = func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			_, err := req.Session.Elicit(ctx, &mcp.ElicitParams{Message: "Sure?"})
+			return text("ok"), err
+		}
+		near, far := mcp.NewInMemoryTransports()
+		_, err := s.sdk.Connect(t.Context(), far, nil)
+		require.NoError(t, err)
+		works(t, s.connectWith(&mcp.ClientOptions{
+			ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+				time.Sleep(5 * time.Minute)
+				return &mcp.ElicitResult{Action: "accept"}, nil
+			},
+		}, near, mcpretry.WithSessionOptions(&mcp.ClientSessionOptions{ProtocolVersion: revision2025})), "write")
+	})
+}
+
 func TestPipeClassifiesFailures(t *testing.T) {
 	eachPipe(t, func(t *testing.T, s *server, session *mcpretry.Session, _ net.Conn) {
 		s.behave = func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {

@@ -62,6 +62,11 @@ func (l *httpLink) readJSON(t *trip) *policy.Failure {
 // take handles one message from the server's session r. If it is the reply to
 // a, which may be nil, it goes in a.reply.
 func (l *httpLink) take(data []byte, r *remote, a *attempt) *policy.Failure {
+	if a != nil {
+		if a.reply = resultFor(a.id, data); a.reply != nil {
+			return nil
+		}
+	}
 	msg, err := jsonrpc.DecodeMessage(data)
 	switch msg := msg.(type) {
 	case *jsonrpc.Request:

@@ -3,6 +3,7 @@ package mcpretry_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -197,8 +198,16 @@ func TestCallersWaitTogetherThroughARestart(t *testing.T) {
 			}
 		}}))
 		works(t, session, "read")
-		go s.restart(20 * time.Second)
-		time.Sleep(time.Second)
+		s.always(func(seen) fault {
+			return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+				time.Sleep(10 * time.Millisecond)
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+		})
+		time.AfterFunc(20*time.Second, func() {
+			s.forgetSessions()
+			s.always(nil)
+		})
 		together(50, func(i int) { works(t, session, []string{"read", "write"}[i%2]) })
 		require.Positive(t, holds.Load())
 		require.EqualValues(t, 51, s.runs.Load())
@@ -357,6 +366,23 @@ func TestHealthyCallsReuseConnections(t *testing.T) {
 			addresses[r.RemoteAddr] = true
 		}
 		require.Len(t, addresses, 1)
+	})
+}
+
+func TestArgumentsThatBelongInHeaders(t *testing.T) {
+	each(t, allModes[2:], func(t *testing.T, s *server) {
+		s.sdk.AddTool(&mcp.Tool{
+			Name:        "locate",
+			InputSchema: json.RawMessage(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}`),
+		}, s.behave)
+		session := s.connect()
+		for _, err := range session.Tools(t.Context(), nil) {
+			require.NoError(t, err)
+		}
+		s.inject(callTool, respond(503, ""))
+		_, err := session.CallToolStrict(t.Context(), &mcp.CallToolParams{Name: "locate", Arguments: map[string]string{"region": "eu"}})
+		require.NoError(t, err)
+		require.Equal(t, "eu", s.requests(callTool)[1].header.Get("Mcp-Param-Region"))
 	})
 }
 

@@ -1,9 +1,11 @@
 package mcpretry
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,6 +22,9 @@ const (
 // catalog knows which tools are annotated as safe to repeat, from every listing
 // that passes, whoever asked for it.
 type catalog struct {
+	// argumentsInHeaders is set once any tool's schema asks for that.
+	argumentsInHeaders atomic.Bool
+
 	mu         sync.RWMutex
 	repeatable map[string]bool
 	// listing is the latest that the catalog started. It ends when that is done,
@@ -54,6 +59,9 @@ func (t *catalog) learn(result json.RawMessage) {
 		} `json:"tools"`
 	}
 	_ = json.Unmarshal(result, &page) // A hint that can't be read is no hint.
+	if bytes.Contains(result, []byte("x-mcp-header")) {
+		t.argumentsInHeaders.Store(true)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.repeatable == nil {

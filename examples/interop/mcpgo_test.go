@@ -151,7 +151,9 @@ func TestMCPGoTimeoutAndProgress(t *testing.T) {
 		rig.behave <- func(ctx context.Context, req mcpgo.CallToolRequest) (*mcpgo.CallToolResult, error) {
 			for step := range 10 {
 				progress := map[string]any{"progressToken": req.Params.Meta.ProgressToken, "progress": step}
-				assert.NoError(t, mcpgoserver.ServerFromContext(ctx).SendNotificationToClient(ctx, "notifications/progress", progress))
+				if err := mcpgoserver.ServerFromContext(ctx).SendNotificationToClient(ctx, "notifications/progress", progress); err != nil {
+					return nil, err
+				}
 				time.Sleep(20 * time.Second)
 			}
 			return mcpgo.NewToolResultText("ok"), nil
