@@ -51,7 +51,7 @@ func (c *Call) Fail(f policy.Failure) error {
 	}
 	c.wait = wait
 	c.steps++
-	c.ticket.CountWait(wait)
+	c.ticket.BackOff(wait)
 	if action == policy.RetryLonger {
 		c.timeout = min(saturatingAdd(c.timeout, c.timeout), c.maxTimeout)
 	}
@@ -122,7 +122,9 @@ func (c *Call) report(ticket *quota.Ticket, got *reading, action policy.Action) 
 		outcome.Signal = quota.Served
 	case got.Code == codes.ResourceExhausted:
 		outcome.Signal = quota.Throttled
-	case got.Code == codes.Unavailable || got.Code == codes.DeadlineExceeded || got.Unrecognized:
+	case got.Code == codes.DeadlineExceeded:
+		outcome.Signal = quota.TimedOut
+	case got.Code == codes.Unavailable || got.Unrecognized:
 		outcome.Signal = quota.Down
 	}
 	ticket.Fail(c.ctx, &outcome)

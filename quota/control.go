@@ -22,6 +22,8 @@ type control struct {
 	began instant
 	// throttled says that the latest refusal was a quota's, not an outage's.
 	throttled bool
+	// timingOut says that it was a timeout.
+	timingOut bool
 	// lag is how long a refusal takes to come back, or 0 if not yet known.
 	lag         time.Duration
 	statedUntil instant
@@ -38,13 +40,16 @@ type control struct {
 	// that was sent at openedAt. It last ran dry at dryAt.
 	admitted        int
 	openedAt, dryAt instant
-	// freshServedAt is when a call that came after openedAt last succeeded.
+	// freshServedAt is when a call that came after openedAt last succeeded, and
+	// freshRefused the share of the latest such calls that did not.
 	freshServedAt instant
+	freshRefused  float64
 
-	probing probing
-	memory  memory
-	ramp    ramp
-	pace    pace
+	probing   probing
+	memory    memory
+	ramp      ramp
+	pace      pace
+	challenge challenge
 }
 
 const (
@@ -53,6 +58,8 @@ const (
 	// Refusals slower than slowLag delay nobody for the first lagsToLearn lags.
 	slowLag     = 250 * time.Millisecond
 	lagsToLearn = 12
+	// A server that keeps admitting no more than a trickle has no window to fill.
+	trickle = 2
 )
 
 type phase uint8
@@ -83,13 +90,14 @@ func newControl(now instant, lag time.Duration, o *Outcome) control {
 		began: now, lag: lag, statedUntil: longAgo, delayedAt: now,
 		openedAt: now, dryAt: now, freshServedAt: longAgo,
 	}
+	c.challenge.allowedAt, c.challenge.commonAt = now, now
 	c.noteAnswer(now, o)
-	c.probing = probing{since: now, sentAt: now, failedAt: longAgo, arrivedAt: longAgo}
+	c.probing = probing{since: now, sentAt: now, failedAt: longAgo}
 	return c
 }
 
 func (c *control) noteAnswer(now instant, o *Outcome) {
-	c.throttled = o.Signal == Throttled
+	c.throttled, c.timingOut = o.Signal == Throttled, o.Signal == TimedOut
 	if o.Wait > 0 {
 		c.statedUntil = now + o.Wait
 	}
@@ -100,12 +108,10 @@ func (c *control) noteAnswer(now instant, o *Outcome) {
 
 func (c *control) noteDelay(now instant) { c.delayedAt = now }
 
-func (c *control) noteArrival(now instant) { c.probing.arrivedAt = now }
-
 // calm reports that calls have flowed freely for long enough to drop the hold.
 func (c *control) calm(now instant) bool {
 	quiet := max(2*time.Second, 4*c.lag, c.memory.period)
-	return c.phase != held && now-max(c.delayedAt, c.openedAt) > quiet
+	return c.phase != held && now-max(c.delayedAt, c.openedAt, c.challenge.commonAt) > quiet
 }
 
 // nextSend returns when an attempt may go, if nothing comes back before then. A
@@ -134,6 +140,8 @@ func (c *control) nextInPhase(now, urgentAt instant) instant {
 		return now
 	case c.phase == ramping:
 		return expiry
+	case c.challenge.toSend > 0 && now <= c.probing.since+c.lag/2:
+		return now
 	case c.inFlight > 0:
 		// A slow refusal must not stretch the gaps without end.
 		if next := max(c.nextProbe(urgentAt), c.probing.sentAt+busyGap); next < expiry {
@@ -158,7 +166,11 @@ func (c *control) send(now instant, first bool, since instant) grant {
 	g := grant{epoch: c.epoch, number: c.firstLease + len(c.leases), sentAt: now, fresh: first && since >= c.openedAt}
 	switch c.phase {
 	case held:
-		c.probing.sentAt = now
+		if c.probing.arrivals >= arrivalsPerProbe {
+			c.challenge.misses = max(c.challenge.misses, 1) // With so many held, doubt sooner.
+		}
+		c.probing.sentAt, c.probing.arrivals = now, 0
+		c.challenge.sent(c.probing.since+c.lag/2 >= now, g.number)
 	case ramping:
 		c.brake(g.number)
 	case pacing:
@@ -209,7 +221,7 @@ func (c *control) settle(now instant, g grant, latency time.Duration, o *Outcome
 		return false
 	case Served:
 		if g.fresh {
-			c.freshServedAt = now
+			c.freshServedAt, c.freshRefused = now, c.freshRefused*15/16
 		}
 		if !counted {
 			c.accept(now, g, latency)
@@ -221,13 +233,20 @@ func (c *control) settle(now instant, g grant, latency time.Duration, o *Outcome
 	if counted && g.sentAt >= c.openedAt {
 		c.admitted = max(c.admitted-1, 0)
 	}
+	if g.fresh {
+		c.freshRefused += (1 - c.freshRefused) / 16
+	}
 	switch {
-	case !current:
+	case !current || c.phase == held && c.challenge.includes(g):
 	case c.phase == held:
 		c.probing.fail(g.sentAt)
 		c.dryAt = g.sentAt
 		return true
-	case !g.fresh && now-c.freshServedAt < time.Second:
+	case c.phase == ramping && c.challenge.scattered():
+		if c.scatteredRefusal(now, g) {
+			c.close(now, g.sentAt)
+		}
+	case !g.fresh && !c.timingOut && now-c.freshServedAt < time.Second && c.freshRefused < 0.2:
 		// New calls are getting through, so this one fails for its own reasons.
 	case c.phase == ramping:
 		if c.rampRefused(g) {
@@ -241,7 +260,10 @@ func (c *control) settle(now instant, g grant, latency time.Duration, o *Outcome
 
 func (c *control) accept(now instant, g grant, latency time.Duration) {
 	current := g.epoch == c.epoch
-	if current && c.phase == held {
+	if current && c.phase == held && c.challenge.includes(g) {
+		c.challengeAccepted(now, g)
+		current = false
+	} else if current && c.phase == held {
 		// The probe may have sat in a queue, so its latency is no baseline.
 		c.open(now, g.sentAt, latency)
 		current = false
@@ -253,6 +275,7 @@ func (c *control) accept(now instant, g grant, latency time.Duration) {
 	case !current:
 	case c.phase == ramping:
 		c.ramp.accepted(g.number, latency)
+		c.challenge.served(g)
 	case c.phase == pacing:
 		c.pace.accepted(g.sentAt)
 	}
@@ -267,47 +290,54 @@ func (c *control) enter(p phase) {
 // close starts holding, as the attempt sent at refusedAt found the server dry.
 func (c *control) close(now, refusedAt instant) {
 	c.probing = probing{
-		since: now, sentAt: now, failedAt: longAgo, arrivedAt: longAgo,
+		since: now, sentAt: now, failedAt: longAgo,
 		cycle: refusedAt - c.dryAt, wasPacing: c.phase == pacing,
+	}
+	rate := c.pace.rate
+	if c.phase == ramping {
+		rate = float64(c.admitted) / max(now-c.openedAt, c.lag).Seconds()
 	}
 	c.dryAt = refusedAt
 	c.enter(held)
+	if c.challenge.due(now) && !c.timingOut {
+		c.startChallenge(now, rate)
+	}
 }
 
 // open lets callers back, as the probe sent at probedAt got through.
 func (c *control) open(now, probedAt instant, latency time.Duration) {
-	p, closedFor := &c.probing, probedAt-c.probing.since
+	p, m := &c.probing, &c.memory
+	closedFor, sinceOpened := probedAt-p.since, probedAt-c.openedAt
 	lag := cmp.Or(c.lag, min(latency, usualLag))
-	// A window stays shut for most of its cycle. A server that is back much
-	// sooner, or lets only a call or two through each time, refills steadily.
-	steady := c.admitted > 0 && p.cycle > 0 && (closedFor < p.cycle/2 || c.throttled && c.admitted <= 2)
+	c.delayedAt = now
 	switch {
-	case c.leaseTime() < 2*c.lag:
-		// Failures that are slow to come are timeouts: the server is queueing, and
-		// only the ramp keeps its queue short.
-		c.memory = memory{}
+	case c.timingOut || c.challenge.scattered():
+		// Only the ramp keeps a server's queue short, or puts up with refusals.
+		*m = memory{}
 		c.startRamp(closedFor, lag)
 	case p.wasPacing && closedFor <= max(time.Second, 4*c.pace.interval(), 2*lag):
-		c.memory = memory{}
-		c.pace.restart(now)
-		c.enter(pacing)
-	case c.memory.sure && c.admitted > 2 && probedAt-c.openedAt < c.memory.period/2:
-		// A sliding window frees its places in the order that they were taken.
-		c.startRamp(c.memory.period, lag)
-		c.delayedAt = now
+		c.startPace(now, c.pace)
+	case p.wasPacing || c.admitted == 0:
+		c.remember(probedAt)
+		c.startRamp(closedFor, lag)
+	case c.admitted <= trickle && 0 < m.size && m.size <= trickle:
+		c.startPace(now, newPace(float64(c.admitted)/sinceOpened.Seconds(), lag))
+	case m.sure && sinceOpened < m.period/2:
+		// This is still the same window: a sliding one frees its places in the
+		// order that they were taken.
+		c.startRamp(m.period, lag)
 		return
-	case !p.wasPacing && steady:
-		c.memory = memory{}
+	case closedFor < p.cycle/2 || p.failedAt == longAgo && m.size > 0 && !m.sure && closedFor <= busyGap:
+		// A window is seen to stay shut for most of its cycle, so this refills steadily.
 		rate := float64(c.admitted) / p.cycle.Seconds()
 		if p.failedAt == longAgo {
 			// That is too low if the server had long been full.
 			rate = max(rate, 1/max(closedFor, firstGap).Seconds())
 		}
-		c.pace = newPace(now, rate, lag)
-		c.enter(pacing)
+		c.startPace(now, newPace(rate, lag))
 	default:
 		c.remember(probedAt)
 		c.startRamp(closedFor, lag)
 	}
-	c.admitted, c.openedAt, c.delayedAt = 0, probedAt, now
+	c.admitted, c.openedAt = 0, probedAt
 }

@@ -71,6 +71,9 @@ type history struct {
 	entries []entry
 	// dropped is how many earlier entries there were, so the id of entries[0].
 	dropped uint64
+	// early has the attempts that were in flight when the history began, as they
+	// ended. They come before all of entries.
+	early []entry
 	// lag is how long failures take to come back.
 	lag time.Duration
 }
@@ -79,8 +82,6 @@ const (
 	// lookBack and lookAhead bound the entries weighed around a failure.
 	lookBack, lookAhead = 192, 32
 	maxEntries          = 4096
-	// latest is how many entries show how the target is doing now.
-	latest = 32
 
 	// minRun is how many failures in a row start a hold. A success among them
 	// costs successWeight of them, so any share above two thirds gets there.
@@ -109,27 +110,52 @@ func (h *history) add(now instant, e entry) uint64 {
 	return h.dropped + uint64(len(h.entries)) - 1
 }
 
-// markFailed reports whether the entry is still there.
-func (h *history) markFailed(id uint64) bool {
-	if id < h.dropped {
-		return false
+// addEarly adds an attempt that has ended.
+func (h *history) addEarly(e entry) {
+	if len(h.early) == 2*lookBack {
+		h.early = slices.Delete(h.early, 0, lookBack)
 	}
-	h.entries[id-h.dropped].failed = true
-	return true
+	h.early = append(h.early, e)
+}
+
+// around returns the entries near entries[i], and that one's place among them.
+// An i of -1 is the last of early.
+func (h *history) around(i int) ([]entry, int) {
+	from := max(i-lookBack, 0)
+	near := h.entries[from:min(i+lookAhead, len(h.entries))]
+	switch early := h.early[max(len(h.early)-lookBack, 0):]; {
+	case i < 0 && h.dropped > 0:
+		return early, len(early) - 1
+	case i < lookBack && h.dropped == 0:
+		return slices.Concat(early, near), len(early) + i
+	}
+	return near, i - from
+}
+
+// fail marks an entry as failed and returns its index, unless it is gone.
+func (h *history) fail(id uint64) (int, bool) {
+	if id < h.dropped {
+		return 0, false
+	}
+	i := int(id - h.dropped) //nolint:gosec // It is less than maxEntries.
+	h.entries[i].failed = true
+	return i, true
 }
 
 // forget clears a scope's failures, so that they can't start a second hold.
 func (h *history) forget(s scope) {
-	for i := range h.entries {
-		if e := &h.entries[i]; s.covers(e) {
-			e.failed = false
+	for _, entries := range [][]entry{h.early, h.entries} {
+		for i := range entries {
+			entries[i].failed = entries[i].failed && !s.covers(&entries[i])
 		}
 	}
 }
 
+// failingLately reports whether more than a tenth of the latest calls failed.
 func (h *history) failingLately() bool {
-	const tolerated = 3
-	return failuresIn(h.entries[max(len(h.entries)-latest, 0):]) > tolerated
+	const latest, tolerated = 32, 3
+	n := min(len(h.entries), latest)
+	return failuresIn(h.entries[len(h.entries)-n:])+failuresIn(h.early[max(len(h.early)-latest+n, 0):]) > tolerated
 }
 
 func failuresIn(entries []entry) (n int) {
@@ -141,29 +167,60 @@ func failuresIn(entries []entry) (n int) {
 	return n
 }
 
-// failingScope returns the narrowest scope in which the calls around a failed
-// one keep failing. It must be narrower than current, unless that is nil.
-func (h *history) failingScope(id uint64, current *scope, manyCredentials bool) (scope, bool) {
-	at := int(id - h.dropped) //nolint:gosec // markFailed found it in range.
-	from := max(at-lookBack, 0)
-	around := h.entries[from:min(at+lookAhead, len(h.entries))]
-	if failuresIn(around) < minRun {
+// search asks for the scope in which calls like one that failed keep failing.
+type search struct {
+	call entry
+	// within, unless nil, is a scope that the result must be narrower than.
+	within *scope
+	// manyCredentials asks that the failures be spread over credentials.
+	manyCredentials bool
+	// stalled says that nothing has succeeded for a while, so that the latest
+	// few failures are enough.
+	stalled bool
+}
+
+// failingScope returns the narrowest such scope around entries[i].
+func (h *history) failingScope(i int, q search) (scope, bool) {
+	around, at := h.around(i)
+	if failuresIn(around) < minVariety {
 		return scope{}, false
 	}
-	for s := range scopesOf(h.entries[at].verb, h.entries[at].path) {
-		if current != nil && s == *current {
+	for s := range scopesOf(q.call.verb, q.call.path) {
+		if q.within != nil && s == *q.within {
 			break
 		}
-		run := worstRun(around, at-from, s)
+		var run []entry
+		if q.stalled {
+			run = lastRun(around, s)
+		} else {
+			run = worstRun(around, at, s)
+		}
 		if run == nil {
 			continue
 		}
 		if (s.exact || varied(run, s, func(e *entry) string { return s.branch(e.path) })) &&
-			(!manyCredentials || varied(run, s, func(e *entry) credential { return e.credential })) {
+			(!q.manyCredentials || varied(run, s, func(e *entry) credential { return e.credential })) {
 			return s, true
 		}
 	}
 	return scope{}, false
+}
+
+// lastRun returns the scope's failures since its last success, or nil if they are few.
+func lastRun(entries []entry, s scope) []entry {
+	from, failures := len(entries), 0
+	for ; from > 0; from-- {
+		if e := &entries[from-1]; s.covers(e) {
+			if !e.failed {
+				break
+			}
+			failures++
+		}
+	}
+	if failures < minVariety {
+		return nil
+	}
+	return entries[from:]
 }
 
 // worstRun returns the stretch around entries[at] in which the scope's failures

@@ -72,7 +72,6 @@ func (h *hold) end(now instant) {
 	h.ended = true
 	delete(h.watch.holds, h.scope)
 	h.watch.history.forget(h.scope)
-	h.watch.early.forget(h.scope)
 	h.announce(Change{Kind: HoldEnded, Lasted: now - h.control.began})
 }
 
@@ -97,14 +96,15 @@ func (h *hold) pass(w *wait, me *trace, now instant) (instant, *Refusal) {
 		c.noteArrival(now)
 	}
 	next := c.nextSend(now, min(h.urgentAt, h.urgency(me)))
-	if h.empty() && next <= now {
+	failFast := w.gate.cfg.Hold == HoldFailFast
+	if h.empty() && next <= now && (failFast || !h.spared(me)) {
 		h.let(me, now)
 		return now, nil
 	}
 
 	c.noteDelay(now)
 	hopeless := c.phase == held && c.inFlight == 0 && c.nextSend(now, now) >= me.deadline
-	if hopeless || w.gate.cfg.Hold == HoldFailFast {
+	if hopeless || failFast {
 		return now, h.refusal(Held, now)
 	}
 	if !w.enlist() {
@@ -132,6 +132,12 @@ func (h *hold) pass(w *wait, me *trace, now instant) (instant, *Refusal) {
 	return now, me.refusal
 }
 
+// spared reports whether a call would stake its last attempt on a probe, which
+// it does only when its time is up or the server is expected back.
+func (h *hold) spared(me *trace) bool {
+	return h.control.phase == held && me.failures > 0 && me.failures >= me.schedule.Retries && h.servedAt > me.since
+}
+
 func (h *hold) refusal(kind RefusalKind, now instant) *Refusal {
 	r := &Refusal{Kind: kind, Last: h.last, Wait: max(h.control.statedUntil-now, 0)}
 	r.Last.Wait = r.Wait
@@ -151,8 +157,11 @@ func (h *hold) dispatch(now instant) {
 		if next = h.control.nextSend(now, h.urgentAt); next > now {
 			break
 		}
-		next = never
 		w := h.pick(now)
+		if next = min(h.urgentAt, h.control.nextWindow()); next > now && h.spared(w.trace) {
+			break
+		}
+		next = never
 		w.leave()
 		h.let(w.trace, now)
 		w.wake()
@@ -207,7 +216,7 @@ func (h *hold) pick(now instant) *waiter {
 	case ramping:
 		// New calls stay fast while the backlog drains.
 		h.turns++
-		if h.turns%oldestEvery != 0 && now-newest.trace.queuedAt < time.Second {
+		if h.turns%oldestEvery != 0 && newest.trace.failures == 0 && now-newest.trace.queuedAt < time.Second {
 			return newest
 		}
 	}
@@ -241,7 +250,7 @@ func (h *hold) hear(now instant, o *Outcome) {
 	switch o.Signal {
 	case Served:
 		h.servedAt = now
-	case Throttled, Down:
+	case Throttled, Down, TimedOut:
 		h.last = o.Answer
 		h.control.noteAnswer(now, o)
 	}

@@ -8,34 +8,46 @@ import "time"
 type pace struct {
 	// rate is what the last round measured, and peak the pace at its end, a second.
 	rate, peak float64
+	// proven is the highest rate that the server has certainly taken.
+	proven float64
 	// A round that began at since is expected to last about length.
 	since  instant
 	length time.Duration
+	lag    time.Duration
 	nextAt instant
 
-	taken, refused int
-	// lastTakenAt is when the latest attempt that was taken was sent.
-	lastTakenAt instant
+	// The server has taken attempts sent after dryAt, the last at lastTakenAt.
+	taken              int
+	dryAt, lastTakenAt instant
+	refused            int
 	// noise is how many refusals a round allows for each success. It grows while
 	// slowing down fails to stop them.
 	noise float64
+	// surprises counts the rounds in a row that ended without passing proven.
+	surprises int
 }
 
-func newPace(now instant, rate float64, lag time.Duration) pace {
-	p := pace{rate: rate, peak: rate}
-	p.length = p.shortestRound(lag)
-	p.restart(now)
+func newPace(rate float64, lag time.Duration) pace {
+	p := pace{rate: rate, peak: rate, lag: lag}
+	p.length = p.shortestRound()
 	return p
 }
 
-func (p *pace) shortestRound(lag time.Duration) time.Duration {
-	return max(firstGap, lag, 2*p.interval())
+// startPace follows a probe that got through.
+func (c *control) startPace(now instant, p pace) {
+	c.memory, c.pace = memory{}, p
+	c.pace.restart(now, c.dryAt, 1)
+	c.enter(pacing)
+}
+
+func (p *pace) shortestRound() time.Duration {
+	return max(firstGap, p.lag, 2*p.interval())
 }
 
 func (p *pace) interval() time.Duration { return time.Duration(float64(time.Second) / p.rate) }
 
-func (p *pace) restart(now instant) {
-	p.since, p.lastTakenAt, p.taken, p.refused = now, now, 0, 0
+func (p *pace) restart(now, dryAt instant, taken int) {
+	p.since, p.dryAt, p.lastTakenAt, p.taken, p.refused = now, dryAt, now, taken, 0
 	p.nextAt = now + p.interval()/2
 }
 
@@ -45,8 +57,14 @@ func (p *pace) restart(now instant) {
 func (p *pace) rateAt(now instant) float64 {
 	x := min(float64(now-p.since)/float64(p.length), 1)
 	planned := p.rate*(0.95+0.05*x+0.25*x*x*x*x) + max(p.peak-1.25*p.rate, 0)*x
-	surplus := float64(p.taken) - 1 - p.rate/(1+p.noise)*(p.lastTakenAt-p.since).Seconds()
-	return planned + 4*max(surplus, 0)/p.length.Seconds()
+	surplus := float64(p.taken) - 1 - p.rate/(1+p.noise)*(p.lastTakenAt-p.dryAt).Seconds()
+	if surplus <= 0 {
+		return planned
+	}
+	// The longer a round was to last, the more a surplus proves.
+	eFolding := p.length.Seconds() / 4
+	eFolding = max(eFolding/(1+16*surplus/(p.rate*p.length.Seconds())), min(eFolding, 8*p.lag.Seconds(), 1))
+	return planned + surplus/eFolding
 }
 
 func (p *pace) sent(now instant) {
@@ -55,7 +73,7 @@ func (p *pace) sent(now instant) {
 }
 
 func (p *pace) accepted(sentAt instant) {
-	if sentAt >= p.since {
+	if sentAt > p.dryAt {
 		p.taken++
 		p.lastTakenAt = max(p.lastTakenAt, sentAt)
 	}
@@ -68,46 +86,66 @@ func (c *control) paceRefused(now instant, g grant) {
 		return // It left before the pace was last corrected.
 	}
 	// Those sent before it are still in flight if successes are slow.
-	taken := float64(p.taken)
+	taken, stalled := float64(p.taken), p.lastTakenAt == p.since
 	for _, l := range c.leases[:max(g.number-c.firstLease, 0)] {
-		if l.open && l.sentAt >= p.since {
+		if l.open && l.sentAt > p.dryAt {
 			taken++
+			stalled = stalled && l.sentAt > g.sentAt-c.lag/2
 		}
 	}
 	p.refused++
+	peak, elapsed := p.rateAt(g.sentAt), (g.sentAt - p.dryAt).Seconds()
+	// The server was some way towards its next success, too. And one short round
+	// is too small a sample to go by entirely.
+	measured := (min(taken*(1+p.noise), taken+float64(p.refused)-1) + 0.4) / elapsed
+	measured = min(max(measured, 0.7*p.rate), peak)
 	switch refused := float64(p.refused); {
 	case refused <= p.noise*(taken+noiseHeadStart):
 		return
-	case taken == 0 && refused > 2:
+	case stalled && refused > 2:
+		p.rate, p.peak = min(p.rate, measured), 0
+		c.challenge.misses++
 		c.close(now, g.sentAt)
 		return
-	case taken == 0:
+	case stalled:
 		p.nextAt = min(p.nextAt, now+p.interval()/2)
 		return
 	}
 
-	peak := p.rateAt(g.sentAt)
-	measured := (min(taken*(1+p.noise), taken+float64(p.refused)-1) + 0.4) / (g.sentAt - p.since).Seconds()
-	if peak < p.rate {
-		// A rate limit would not refuse a pace that it has just taken.
-		p.noise = min(max(2*p.noise, leastNoise), mostNoise)
-		measured = max(measured, 0.9*p.rate)
-	} else {
-		p.noise *= 0.9
+	if measured < 0.85*p.rate {
+		c.challenge.misses++
 	}
-	p.rate = min(measured, peak)
-	p.peak = min(peak, 4*p.rate)
+	if p.rate = measured; c.challenge.due(now) {
+		c.close(now, g.sentAt)
+		return
+	}
+	p.proven = max(p.proven, min((taken-1)/elapsed, peak))
+	if p.surprises++; peak > p.proven*1.05 {
+		p.surprises = 0
+	}
+	if peak < 0.85*p.proven || p.surprises >= maxSurprises {
+		// A rate limit would not keep refusing a pace that it has taken.
+		p.surprises = 0
+		p.noise = min(max(2.5*p.noise, leastNoise), mostNoise)
+		p.proven *= 0.9
+		p.rate, peak = p.proven, p.proven
+	} else if p.surprises == 0 {
+		p.noise *= 0.8
+	}
+	p.peak, p.lag = min(peak, 4*p.rate), c.lag
 	// Rounds lengthen while they agree, within the share of the trouble's age
 	// that noticing its end may take.
 	p.length = min(2*p.length, max(2*time.Second, 16*p.interval(), (now-c.began)/ageShare))
 	if p.peak > 2*p.rate {
 		p.length /= 4
 	}
-	p.length = max(p.length, p.shortestRound(c.lag))
-	p.restart(now)
+	p.length = max(p.length, p.shortestRound())
+	c.dryAt = g.sentAt
+	p.restart(now, c.dryAt, 0)
 }
 
 const (
+	maxSurprises          = 3
 	leastNoise, mostNoise = 0.06, 8
 	// noiseHeadStart lets a noisy round survive bad luck in its first calls.
 	noiseHeadStart = 8

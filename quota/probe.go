@@ -8,6 +8,8 @@ const (
 	// busyGap is the longest gap while new calls keep coming: they may differ
 	// from the refused ones in a way that can't be seen.
 	busyGap = 2 * time.Second
+	// One in arrivalsPerProbe of them probes, if that is sooner.
+	arrivalsPerProbe = 64
 	// Otherwise gaps grow to an eighth of the trouble's age, so noticing its
 	// end adds at most that share to it, and up to longestGap.
 	ageShare   = 8
@@ -20,8 +22,8 @@ type probing struct {
 	// sentAt and failedAt are when the latest probe, and the latest that
 	// failed, were sent.
 	sentAt, failedAt instant
-	// arrivedAt is when the latest new call came.
-	arrivedAt instant
+	// arrivals counts the new calls since the latest probe.
+	arrivals int
 	// cycle is the time from the refusal before the last release to the one
 	// that ended it.
 	cycle     time.Duration
@@ -43,6 +45,25 @@ type memory struct {
 	trim float64
 }
 
+func (c *control) noteArrival(now instant) {
+	// Calls that were in flight when the hold began bring others for a moment.
+	if c.phase == held && now > c.probing.since+4*c.lag {
+		c.probing.arrivals++
+	}
+}
+
+// nextWindow returns when the server is expected back, or never.
+func (c *control) nextWindow() instant {
+	expected := never
+	if c.statedUntil > c.probing.sentAt {
+		expected = c.statedUntil
+	}
+	if due := c.openedAt + c.memory.period; c.memory.period > 0 {
+		expected = min(expected, due)
+	}
+	return expected
+}
+
 func (c *control) nextProbe(urgentAt instant) instant {
 	p, m := &c.probing, &c.memory
 	last := p.sentAt
@@ -50,11 +71,13 @@ func (c *control) nextProbe(urgentAt instant) instant {
 		return last
 	}
 	gap := min(max((last-c.began)/ageShare, time.Second), longestGap)
-	if !m.sure && c.statedUntil <= last {
+	if foreseen := m.sure && c.admitted >= m.size*15/16 && c.admitted > 0; !foreseen && c.statedUntil <= last+busyGap {
 		gap = min(gap, max(last-p.since, firstGap))
 	}
-	// Calls that were in flight when the hold began bring arrivals for a moment.
-	if p.arrivedAt > max(last, p.since+4*c.lag) {
+	switch {
+	case p.arrivals >= arrivalsPerProbe:
+		gap = firstGap
+	case p.arrivals > 0:
 		gap = min(gap, busyGap)
 	}
 	next := min(last+gap, max(urgentAt, last+min(gap, busyGap)))

@@ -8,6 +8,7 @@ const (
 	tolerance = 4
 	// baselineSamples is how many successes set the latency of an idle server.
 	baselineSamples = 8
+	maxWindow       = 1 << 30
 )
 
 // ramp is the state of the ramping phase.
@@ -58,7 +59,7 @@ func (r *ramp) accepted(number int, latency time.Duration) {
 	// Rising latency means that a queue is forming at the server.
 	slack := r.baseline/2 + 100*time.Millisecond
 	headroom := 1 - float64(latency-r.baseline)/float64(slack)
-	r.window = min(max(r.window+r.growth*min(max(headroom, -0.5), 1), 1), 1<<30)
+	r.window = min(max(r.window+r.growth*min(max(headroom, -0.5), 1), 1), maxWindow)
 }
 
 // rampRefused reports whether the server has run dry.
@@ -69,5 +70,13 @@ func (c *control) rampRefused(g grant) bool {
 		r.window = max(r.window-min(r.growth, r.window/2), 1)
 	}
 	foreseen := r.braked && c.admitted <= c.memory.size+1
-	return foreseen || r.score >= tolerance
+	switch {
+	case foreseen && c.memory.size >= minRun:
+		c.challenge.misses = 0
+	case foreseen || r.score >= tolerance:
+		c.challenge.misses++
+	default:
+		return false
+	}
+	return true
 }

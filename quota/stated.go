@@ -132,15 +132,16 @@ func (l *statedLimit) hear(a Allowance, me *trace, now instant) {
 		return // It describes a window that is over.
 	case share.limit != l && now >= l.resetAt:
 		l.round, l.sent, l.left, l.guessed = l.round+1, 0, a.Remaining, true
+	}
+	switch {
 	case share.limit != l:
-		share.nth = 0
+		// It left before the limit was known, so before all that were counted.
+		l.left = min(l.left, a.Remaining-l.sent)
+	case share.nth == l.sent && a.Remaining > l.left+l.sent:
+		l.left = a.Remaining // The quota has grown, or refills as it goes.
+	default:
+		l.left = min(l.left, a.Remaining)
 	}
-	// Attempts sent after this one are not in the server's count yet.
-	left := a.Remaining - (l.sent - share.nth)
-	if share.nth == l.sent && share.limit == l {
-		l.left = left
-	}
-	l.left = min(l.left, left)
 	// Resets are rounded up to seconds, so the earliest is the most exact.
 	if l.guessed || resetAt < l.resetAt || resetAt > l.resetAt+2*time.Second {
 		l.resetAt, l.guessed = resetAt, false

@@ -32,8 +32,10 @@ const (
 	Served Signal = iota
 	// Throttled means that a quota or a rate limit turned it away.
 	Throttled
-	// Down means that the server was unavailable or too slow.
+	// Down means that the server was unavailable.
 	Down
+	// TimedOut means that it was too slow, perhaps because of its queue.
+	TimedOut
 	// Silent means that the attempt was abandoned and shows nothing.
 	Silent
 )
@@ -97,7 +99,7 @@ func (t *Ticket) Admit(ctx context.Context, giveUpAt time.Time) (time.Duration, 
 		w := wait{ctx: ctx, giveUpAt: giveUpAt, gate: t.gate, target: t.target}
 		refusal := t.admit(&w)
 		if waited = w.spent; waited > 0 {
-			t.CountWait(waited)
+			t.target.waited.Add(waited.Microseconds())
 		}
 		if refusal != nil {
 			return waited, refusal
@@ -189,10 +191,19 @@ func (t *Ticket) Fail(ctx context.Context, o *Outcome) {
 	t.failed, t.running = true, false
 }
 
-// CountWait adds to the target's time spent waiting.
-func (t *Ticket) CountWait(d time.Duration) {
-	if t.gate != nil {
-		t.target.waited.Add(d.Microseconds())
+// BackOff reports that the call will be back after d.
+func (t *Ticket) BackOff(d time.Duration) {
+	if t.gate == nil {
+		return
+	}
+	t.target.waited.Add(d.Microseconds())
+	if t.trace != nil {
+		back := t.gate.now() + min(d, never)
+		for _, seen := range t.trace.sightings {
+			if seen.touched != nil {
+				seen.touched.expectedBack.Store(int64(back))
+			}
+		}
 	}
 }
 

@@ -102,7 +102,8 @@ func (tr *trouble) tidy(now instant) {
 func (tr *trouble) watch(cred credential, now instant) *watch {
 	w, g := tr.watches[cred], tr.target.gate
 	if w == nil && (cred == everyone || claim(&g.watchCount, g.cfg.MaxTargets)) {
-		w = &watch{trouble: tr, shared: cred == everyone, crowdedAt: longAgo, neededAt: now}
+		w = &watch{trouble: tr, shared: cred == everyone, crowdedAt: longAgo, neededAt: now, servedAt: now}
+		w.expectedBack.Store(int64(longAgo))
 		tr.watches[cred] = w
 	}
 	return w
@@ -183,7 +184,7 @@ func (tr *trouble) holdFor(cred credential, verb, path string) *hold {
 
 // settle records an attempt's outcome.
 func (t *Ticket) settle(ctx context.Context, o *Outcome) {
-	refused := o.Signal == Throttled || o.Signal == Down
+	refused := o.Signal != Served && o.Signal != Silent
 	if !t.holdable() || !refused && t.trace == nil && t.target.trouble.Load() == nil {
 		return
 	}
@@ -193,7 +194,7 @@ func (t *Ticket) settle(ctx context.Context, o *Outcome) {
 		return
 	}
 	if t.trace == nil && !refused {
-		t.noteUntracked(now, o)
+		t.noteUntracked(o)
 		return
 	}
 	me := t.ensureTrace(ctx, now)
@@ -213,7 +214,7 @@ func (t *Ticket) settle(ctx context.Context, o *Outcome) {
 
 // noteUntracked records the success of an attempt that left before the trouble
 // began. Its credential is unknown, as its context is gone.
-func (t *Ticket) noteUntracked(now instant, o *Outcome) {
+func (t *Ticket) noteUntracked(o *Outcome) {
 	tr := t.target.lockTrouble(false)
 	if tr == nil {
 		return
@@ -222,7 +223,7 @@ func (t *Ticket) noteUntracked(now instant, o *Outcome) {
 	if o.Signal == Served && !t.failed {
 		verb, path := t.scope()
 		for _, w := range tr.watches {
-			w.early.add(now, entry{verb: verb, path: path})
+			w.history.addEarly(entry{verb: verb, path: path})
 		}
 	}
 }
@@ -233,7 +234,7 @@ func (tr *trouble) settle(me *trace, call entry, now instant, o *Outcome) {
 	}
 	for i, cred := range [2]credential{me.credential, everyone} {
 		watch := tr.watches[cred]
-		failed := o.Signal == Down || o.Signal == Throttled && cred != everyone
+		failed := o.Signal == Down || o.Signal == TimedOut || o.Signal == Throttled && cred != everyone
 		if failed {
 			watch = tr.watch(cred, now)
 		}
@@ -247,8 +248,11 @@ func (tr *trouble) settle(me *trace, call entry, now instant, o *Outcome) {
 		}
 		if failed {
 			watch.noteFailure(me, seen, call, now, o)
-		} else if o.Signal == Served && me.failures == 0 && seen.recordedBy != watch {
-			watch.early.add(now, call)
+		} else if o.Signal == Served {
+			watch.servedAt = now
+			if me.failures == 0 && seen.recordedBy != watch {
+				watch.history.addEarly(call)
+			}
 		}
 		seen.recordedBy = nil
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,18 +22,20 @@ const (
 type watch struct {
 	trouble *trouble
 	shared  bool
-	// history has the first attempts sent since the watch began. Those that were
-	// in flight by then come before all of them, so they go in early, as they end.
-	history, early history
-	holds          map[scope]*hold
-	stated         []*statedLimit
+	history history
+	holds   map[scope]*hold
+	stated  []*statedLimit
 	// neededAt is the time of the last failure or stated limit.
 	neededAt instant
+	// servedAt is that of the last success.
+	servedAt instant
 
 	// touches counts what calls have done here. A call that finds it changed
 	// since its own last touch is not alone.
 	touches   uint64
 	crowdedAt instant
+	// expectedBack is when the latest call to back off will try again.
+	expectedBack atomic.Int64
 }
 
 // sighting is a call's place in a watch.
@@ -47,7 +50,8 @@ type sighting struct {
 // touch notes that a call is starting an attempt, or ending one.
 func (w *watch) touch(seen *sighting, now instant, ending bool) {
 	known := seen.touched == w
-	if known && seen.touches != w.touches || !known && ending && w.touches > 0 {
+	others := w.touches > 0 && (ending || now < instant(w.expectedBack.Load()))
+	if known && seen.touches != w.touches || !known && others {
 		w.crowdedAt = now
 	}
 	w.touches++
@@ -75,32 +79,36 @@ func (w *watch) holdFor(verb, path string) *hold {
 
 // refusing reports whether a fair share of the latest calls failed.
 func (w *watch) refusing(now instant) bool {
-	return w != nil && now-w.neededAt < crowdMemory && (w.history.failingLately() || len(w.history.entries) < latest && w.early.failingLately())
+	return w != nil && now-w.neededAt < crowdMemory && w.history.failingLately()
 }
 
 // noteFailure adds a failure to the history, and starts a hold if that shows
-// that calls like it keep failing. Retries prove nothing: a call that failed
-// once may be failing for reasons of its own.
+// that calls like it keep failing.
 func (w *watch) noteFailure(me *trace, seen *sighting, call entry, now instant, o *Outcome) {
 	w.neededAt = now
-	if me.failures > 0 {
-		return
-	}
-	record, id := &w.history, seen.entry
-	if seen.recordedBy != w {
-		record, id = &w.early, w.early.add(now, call)
-	}
 	if me.tracked {
 		w.history.lag = max(now-me.sentAt, w.history.lag*7/8)
 	}
-	if !record.markFailed(id) || !w.crowded(now) || len(w.holds) >= maxHolds {
+	at, telling := -1, true
+	switch {
+	case me.failures > 0:
+		// A retry may be failing for reasons of its own. It tells only of a small
+		// pool of callers, who are all retrying and so make no first attempts.
+		at, telling = len(w.history.entries)-1, me.failures >= 2 && now-w.servedAt > busyGap
+	case seen.recordedBy == w:
+		at, telling = w.history.fail(seen.entry)
+	default:
+		call.failed = true
+		w.history.addEarly(call)
+	}
+	if !telling || !w.crowded(now) || len(w.holds) >= maxHolds {
 		return
 	}
-	var current *scope
+	search := search{call: call, manyCredentials: w.shared, stalled: me.failures > 0}
 	if h := w.trouble.holdFor(me.credential, call.verb, call.path); h != nil {
-		current = &h.scope
+		search.within = &h.scope
 	}
-	if s, ok := record.failingScope(id, current, w.shared); ok {
+	if s, ok := w.history.failingScope(at, search); ok {
 		s.verb, s.prefix = strings.Clone(s.verb), strings.Clone(s.prefix)
 		if w.holds == nil {
 			w.holds = map[scope]*hold{}

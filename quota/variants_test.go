@@ -1,0 +1,199 @@
+package quota_test
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/internal/scenario"
+	"github.com/retry/retry/quota"
+)
+
+const sec = time.Second
+
+// eachSeed runs a load on a server through the HTTP transport's defaults.
+func eachSeed(t *testing.T, name string, server func() scenario.Server, load func(*scenario.Run), check func(*testing.T, *scenario.Result)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) {
+		for seed := range *seeds {
+			check(t, simulate(t, func() *scenario.Result {
+				run := scenario.Start(seed, server(), scenario.HTTP(retry.Config{Rand: seededRand(seed)}))
+				load(run)
+				return run.Wait()
+			}))
+		}
+	})
+}
+
+func failing(status int, fails func(*scenario.Run, scenario.Request) bool) func() scenario.Server {
+	return func() scenario.Server { return scenario.Failing(status, fails) }
+}
+
+func doomed(_ *scenario.Run, req scenario.Request) bool { return req.Doomed }
+
+// healthyFrom checks that calls that can succeed do, and at once.
+func healthyFrom(from time.Duration) func(*testing.T, *scenario.Result) {
+	return func(t *testing.T, r *scenario.Result) {
+		t.Helper()
+		s := r.Select(func(c scenario.Call) bool { return !c.Doomed && c.Start >= from })
+		assert.Zero(t, s.Failed)
+		assert.LessOrEqual(t, s.P99, 50*time.Millisecond)
+	}
+}
+
+func TestHealthyCallsPassBesideDoomedOnes(t *testing.T) {
+	type shape = func(int, *scenario.Request)
+	hidden := func(_ int, r *scenario.Request) { r.Doomed = true }
+	for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
+		for name, tc := range map[string]struct {
+			doomed, healthy float64
+			begin, grace    time.Duration
+			doom            shape
+		}{
+			"path":               {100, 100, 0, 0, func(_ int, r *scenario.Request) { r.Doomed, r.Search = true, true }},
+			"three documents":    {100, 2, 10 * sec, 0, func(n int, r *scenario.Request) { r.Doomed, r.Document = true, -1-n%3 }},
+			"tenant":             {100, 2, 10 * sec, 0, func(_ int, r *scenario.Request) { r.Doomed, r.Token = true, "hot" }},
+			"three tenants":      {100, 2, 10 * sec, 0, func(n int, r *scenario.Request) { r.Doomed, r.Token = true, strconv.Itoa(n%3) }},
+			"hidden, long alone": {5, 50, 200 * sec, 10 * sec, hidden},
+			"hidden, a fifth":    {20, 80, 10 * sec, 10 * sec, hidden},
+			"hidden, slow":       {1, 5, 30 * sec, 10 * sec, hidden},
+			"hidden, half":       {50, 50, 10 * sec, 20 * sec, hidden},
+			"hidden, most":       {80, 20, 10 * sec, 30 * sec, hidden},
+			"hidden, at once":    {50, 50, 0, 10 * sec, hidden},
+		} {
+			eachSeed(t, fmt.Sprint(name, " ", status), failing(status, doomed), func(run *scenario.Run) {
+				end := tc.begin + time.Minute
+				run.Arrivals(scenario.Stream{PerSecond: tc.doomed, To: end, Deadline: time.Minute, Shape: tc.doom})
+				run.Arrivals(scenario.Stream{PerSecond: tc.healthy, From: tc.begin, To: end, Deadline: time.Minute})
+			}, healthyFrom(tc.begin+tc.grace))
+		}
+	}
+}
+
+func TestRandomFailuresDelayNoFirstAttempt(t *testing.T) {
+	for _, tc := range []struct {
+		status int
+		share  float64
+		outage time.Duration
+	}{
+		{http.StatusServiceUnavailable, 0.4, 0},
+		{http.StatusTooManyRequests, 0.3, 0},
+		{http.StatusServiceUnavailable, 0.3, 10 * sec},
+		{http.StatusTooManyRequests, 0.2, 10 * sec},
+	} {
+		server := failing(tc.status, func(run *scenario.Run, _ scenario.Request) bool {
+			return run.Now() < tc.outage || run.Float64() < tc.share
+		})
+		eachSeed(t, fmt.Sprint(tc), server, func(run *scenario.Run) {
+			run.Arrivals(scenario.Stream{PerSecond: 100, To: time.Minute, Deadline: 2 * time.Minute})
+		}, func(t *testing.T, r *scenario.Result) {
+			assert.GreaterOrEqual(t, r.Select(nil).Success(), 0.99)
+			assert.Zero(t, r.Select(func(c scenario.Call) bool { return c.Start >= 3*tc.outage }).MaxDelay)
+		})
+	}
+}
+
+func TestWorkersKeepTheirSpeedUnderRandomFailuresAfterAnOutage(t *testing.T) {
+	for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
+		for _, share := range []float64{0.1, 0.3, 0.5} {
+			t.Run(fmt.Sprint(status, " ", share), func(t *testing.T) {
+				for seed := range *seeds {
+					// The last job's luck would swamp the time that they all take.
+					mostDoneAt := func(hold quota.HoldMode) time.Duration {
+						server := scenario.Failing(status, func(run *scenario.Run, _ scenario.Request) bool {
+							return run.Now() < 10*sec || run.Float64() < share
+						})
+						client := scenario.HTTP(retry.Config{Hold: hold, Rand: seededRand(seed)})
+						return simulate(t, func() *scenario.Result {
+							return scenario.Start(seed, server, client).Workers(40, 5000).Wait()
+						}).Calls[4900].Start
+					}
+					assert.Less(t, mostDoneAt(quota.HoldWait), mostDoneAt(quota.HoldOff)*125/100)
+				}
+			})
+		}
+	}
+}
+
+func TestRecoveryFromOtherOutages(t *testing.T) {
+	for _, tc := range []struct {
+		perSecond, capacity, reduced float64
+		timeout, lasts               time.Duration
+	}{
+		{50, 70, 0, sec, 20 * sec},
+		{500, 1500, 0, 300 * time.Millisecond, 10 * sec},
+		{100, 200, 0, 5 * sec, 40 * sec},
+		{100, 150, 10, 2 * sec, 20 * sec},
+		{100, 130, 60, 500 * time.Millisecond, 30 * sec},
+		{100, 150, 30, 300 * time.Millisecond, 15 * sec},
+	} {
+		const from = 5 * sec
+		server := func() scenario.Server {
+			return scenario.Queueing(tc.timeout, func(now time.Duration) float64 {
+				if from <= now && now < from+tc.lasts {
+					return tc.reduced
+				}
+				return tc.capacity
+			})
+		}
+		eachSeed(t, fmt.Sprint(tc), server, func(run *scenario.Run) {
+			run.Arrivals(scenario.Stream{PerSecond: tc.perSecond, To: from + 3*tc.lasts + 10*sec, Deadline: time.Minute})
+		}, func(t *testing.T, r *scenario.Result) {
+			after := r.Select(func(c scenario.Call) bool { return c.Start >= from+tc.lasts+10*sec })
+			assert.GreaterOrEqual(t, r.Select(nil).Success(), 0.97)
+			assert.GreaterOrEqual(t, after.Success(), 0.999)
+			assert.Less(t, after.P99, 2*sec)
+		})
+	}
+}
+
+func TestOtherQuotas(t *testing.T) {
+	type q = scenario.Quota
+	for name, tc := range map[string]struct {
+		quota         func() q
+		workers, jobs int
+		ideal         time.Duration
+		refusals      int
+	}{
+		"sliding":           {func() q { return q{Limiter: scenario.SlidingWindow(100, time.Minute)} }, 50, 2000, 1140 * sec, 220},
+		"short window":      {func() q { return q{Limiter: scenario.FixedWindow(300, 10*sec, 3*sec)} }, 200, 6000, 187 * sec, 400},
+		"many workers":      {func() q { return q{Limiter: scenario.FixedWindow(500, time.Minute, 0)} }, 1000, 5000, 540 * sec, 1300},
+		"few workers":       {func() q { return q{Limiter: scenario.FixedWindow(60, time.Minute, 0)} }, 12, 1200, 1140 * sec, 185},
+		"six workers":       {func() q { return q{Limiter: scenario.FixedWindow(60, time.Minute, 0)} }, 6, 1200, 1140 * sec, 185},
+		"lifted mid-window": {func() q { return q{Limiter: scenario.FixedWindow(100, time.Minute, 0).Until(275 * sec)} }, 50, 2000, 275 * sec, 140},
+		"fast bucket":       {func() q { return q{Limiter: scenario.Bucket(500, 100)} }, 200, 20_000, 40 * sec, 500},
+		"slow bucket":       {func() q { return q{Limiter: scenario.Bucket(1, 10)} }, 50, 600, 590 * sec, 150},
+		"lifted bucket":     {func() q { return q{Limiter: scenario.Bucket(20, 20).Until(100 * sec)} }, 50, 6000, 102 * sec, 150},
+		"bucket with 503":   {func() q { return q{Limiter: scenario.Bucket(50, 5), Status: http.StatusServiceUnavailable} }, 50, 2000, 40 * sec, 150},
+		"RateLimit headers": {func() q { return q{Limiter: scenario.FixedWindow(100, time.Minute, 0), RateLimit: true} }, 50, 2000, 1140 * sec, 5},
+		"the same, alone":   {func() q { return q{Limiter: scenario.FixedWindow(20, 10*sec, 0), RateLimit: true} }, 1, 200, 90 * sec, 0},
+		"the same, sliding": {func() q { return q{Limiter: scenario.SlidingWindow(100, time.Minute), RateLimit: true} }, 50, 1000, 540 * sec, 150},
+		"the same, bucket":  {func() q { return q{Limiter: scenario.Bucket(50, 50), RateLimit: true} }, 50, 2000, 39 * sec, 150},
+	} {
+		eachSeed(t, name, func() scenario.Server { return tc.quota().Server() }, func(run *scenario.Run) {
+			run.Workers(tc.workers, tc.jobs)
+		}, func(t *testing.T, r *scenario.Result) {
+			t.Logf("%d refusals in %.2f of the ideal time", r.Refusals(), float64(r.Took)/float64(tc.ideal))
+			assert.Zero(t, r.Select(nil).Failed)
+			assert.LessOrEqual(t, r.Refusals(), tc.refusals)
+			assert.LessOrEqual(t, r.Took, tc.ideal*115/100)
+		})
+	}
+}
+
+func TestOverloadedQuotaStillServesItsFullRate(t *testing.T) {
+	const perSecond, lasts = 20, 3 * time.Minute
+	server := func() scenario.Server { return scenario.Quota{Limiter: scenario.Bucket(perSecond, 20)}.Server() }
+	eachSeed(t, "five times too many calls", server, func(run *scenario.Run) {
+		run.Arrivals(scenario.Stream{PerSecond: 5 * perSecond, To: lasts, Deadline: 10 * sec})
+	}, func(t *testing.T, r *scenario.Result) {
+		all := r.Select(nil)
+		assert.Greater(t, float64(all.Count-all.Failed), 0.9*perSecond*lasts.Seconds())
+		assert.Less(t, r.Refusals(), all.Count/20)
+	})
+}
