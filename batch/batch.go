@@ -108,7 +108,7 @@ func (b *Batcher[K, V]) check(ctx context.Context, keys ...K) error {
 		return b.invalid
 	}
 	for _, key := range keys {
-		if key != key { //nolint:gocritic,staticcheck // Such a key could never be removed from a map.
+		if key != key { //nolint:gocritic // Such a key could never be removed from a map.
 			return errUnequalKey
 		}
 	}

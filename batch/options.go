@@ -27,7 +27,7 @@ type settings struct {
 }
 
 func newSettings(size int, opts []Option) (settings, error) {
-	s := settings{size: size, parallel: 8, linger: time.Millisecond, maxWait: 500 * time.Millisecond, clock: clock.Real{}}
+	s := settings{size: size, parallel: 32, linger: time.Millisecond, maxWait: 500 * time.Millisecond, clock: clock.Real{}}
 	err := positive("the size", size)
 	for _, opt := range opts {
 		if opt != nil {
@@ -66,7 +66,7 @@ func MaxWait(d time.Duration) Option {
 }
 
 // Parallel is how many batches are sent side by side without waiting. The
-// default is 8. More are sent only after [MaxWait], so that batches that hang
+// default is 32. More are sent only after [MaxWait], so that batches that hang
 // can't block the rest for ever. Each partition counts on its own.
 func Parallel(n int) Option {
 	return func(s *settings) error {

@@ -22,6 +22,9 @@ const (
 	formatCustom
 )
 
+// maxDepth ends the comparison of values that refer to themselves.
+const maxDepth = 10_000
+
 type codec[V any] struct {
 	format format
 	encode func(V) ([]byte, error)
@@ -30,24 +33,19 @@ type codec[V any] struct {
 
 func defaultCodec[V any]() codec[V] {
 	var zero V
-	switch typed := any(zero).(type) {
-	case []byte:
+	t, raw := reflect.TypeFor[V](), reflect.TypeFor[[]byte]()
+	if t.Kind() == reflect.String || t.Kind() == reflect.Slice && t.ConvertibleTo(raw) {
 		return codec[V]{formatRaw,
-			func(v V) ([]byte, error) { return any(v).([]byte), nil },
-			func(data []byte) (V, error) { return any(data).(V), nil }}
-	case string:
-		return codec[V]{formatRaw,
-			func(v V) ([]byte, error) { return []byte(any(v).(string)), nil },
-			func(data []byte) (V, error) { return any(string(data)).(V), nil }}
-	case proto.Message:
-		if reflect.TypeFor[V]().Kind() == reflect.Pointer {
-			return codec[V]{formatProto,
-				func(v V) ([]byte, error) { return proto.Marshal(any(v).(proto.Message)) },
-				func(data []byte) (V, error) {
-					message := typed.ProtoReflect().Type().New().Interface()
-					return message.(V), proto.Unmarshal(data, message)
-				}}
-		}
+			func(v V) ([]byte, error) { return reflect.ValueOf(v).Convert(raw).Bytes(), nil },
+			func(data []byte) (V, error) { return reflect.ValueOf(data).Convert(t).Interface().(V), nil }}
+	}
+	if example, ok := any(zero).(proto.Message); ok && t.Kind() == reflect.Pointer {
+		return codec[V]{formatProto,
+			func(v V) ([]byte, error) { return proto.Marshal(any(v).(proto.Message)) },
+			func(data []byte) (V, error) {
+				message := example.ProtoReflect().Type().New().Interface()
+				return message.(V), proto.Unmarshal(data, message)
+			}}
 	}
 	return codec[V]{formatJSON, encodeJSON[V], decodeJSON[V]}
 }
@@ -66,7 +64,7 @@ func encodeJSON[V any](value V) ([]byte, error) {
 		return nil, err
 	}
 	back, err := decodeJSON[V](data)
-	if err == nil && !same(reflect.ValueOf(&value).Elem(), reflect.ValueOf(&back).Elem()) {
+	if err == nil && !same(reflect.ValueOf(&value).Elem(), reflect.ValueOf(&back).Elem(), maxDepth) {
 		err = fmt.Errorf("JSON would change this %v; use WithCodec", reflect.TypeFor[V]())
 	}
 	return data, err
@@ -75,17 +73,25 @@ func encodeJSON[V any](value V) ([]byte, error) {
 // same is reflect.DeepEqual but for what is no part of a value: whether an
 // empty slice or map is nil, a time's monotonic reading and zone name, and the
 // response headers that Google's REST clients attach.
-func same(a, b reflect.Value) bool {
+func same(a, b reflect.Value, depth int) bool {
+	if depth--; depth < 0 {
+		return false
+	}
 	if !a.IsValid() || !b.IsValid() || a.Type() != b.Type() {
 		return !a.IsValid() && !b.IsValid()
 	}
 	switch a.Kind() {
 	case reflect.Pointer, reflect.Interface:
-		return same(a.Elem(), b.Elem())
+		if a.Type().Implements(reflect.TypeFor[proto.Message]()) && a.CanInterface() {
+			x, _ := reflect.TypeAssert[proto.Message](a)
+			y, _ := reflect.TypeAssert[proto.Message](b)
+			return proto.Equal(x, y)
+		}
+		return same(a.Elem(), b.Elem(), depth)
 	case reflect.Slice, reflect.Array, reflect.Map:
-		return a.Len() == b.Len() && sameElements(a, b)
+		return a.Len() == b.Len() && sameElements(a, b, depth)
 	case reflect.Struct:
-		return sameFields(a, b)
+		return sameFields(a, b, depth)
 	case reflect.Func:
 		return a.IsNil() && b.IsNil()
 	default:
@@ -93,24 +99,24 @@ func same(a, b reflect.Value) bool {
 	}
 }
 
-func sameElements(a, b reflect.Value) bool {
+func sameElements(a, b reflect.Value, depth int) bool {
 	if a.Kind() == reflect.Map {
 		for key, value := range a.Seq2() {
-			if !same(value, b.MapIndex(key)) {
+			if !same(value, b.MapIndex(key), depth) {
 				return false
 			}
 		}
 		return true
 	}
 	for i := range a.Len() {
-		if !same(a.Index(i), b.Index(i)) {
+		if !same(a.Index(i), b.Index(i), depth) {
 			return false
 		}
 	}
 	return true
 }
 
-func sameFields(a, b reflect.Value) bool {
+func sameFields(a, b reflect.Value, depth int) bool {
 	if a.Type() == reflect.TypeFor[time.Time]() && a.CanInterface() {
 		return a.Interface().(time.Time).Equal(b.Interface().(time.Time))
 	}
@@ -118,7 +124,7 @@ func sameFields(a, b reflect.Value) bool {
 		return true
 	}
 	for i := range a.NumField() {
-		if !same(a.Field(i), b.Field(i)) {
+		if !same(a.Field(i), b.Field(i), depth) {
 			return false
 		}
 	}

@@ -91,8 +91,9 @@ type fill[V any] struct {
 func (f *fill[V]) run(ctx context.Context) {
 	c, key := f.cache, f.call.Key
 	var seen []byte
+	var writable bool
 	if c.shared != nil {
-		f.fallback, seen = c.shared.read(ctx, key, f.deadline)
+		f.fallback, seen, writable = c.shared.read(ctx, key, f.deadline)
 		if e := f.fallback; e != nil && c.now() < e.expires {
 			f.outcome, f.err = outcome[V]{value: e.value, hit: true}, e.err
 			return
@@ -108,7 +109,7 @@ func (f *fill[V]) run(ctx context.Context) {
 	switch {
 	case c.shared == nil && e != nil:
 		f.keep, f.size = e, sizeOf(key, e)
-	case c.shared == nil:
+	case !writable:
 	case e != nil && c.now()-began < markerLifetime:
 		f.offer(e) // A slow write must not cost a caller its value.
 		c.shared.write(ctx, key, e, seen, f.current)

@@ -37,7 +37,7 @@ var errRemembered = status.Error(codes.NotFound, "cache: an earlier load found n
 func newRecord(f format, written time.Time, payload []byte) []byte {
 	record := make([]byte, payloadAt, payloadAt+len(payload))
 	record[0], record[formatAt] = recordVersion, byte(f)
-	binary.BigEndian.PutUint64(record[writtenAt:], uint64(written.UnixNano())) //nolint:gosec // decode converts it back.
+	binary.BigEndian.PutUint64(record[writtenAt:], uint64(written.UnixNano()))
 	record = append(record, payload...)
 	binary.BigEndian.PutUint32(record[checksumAt:], crc32.ChecksumIEEE(record[formatAt:]))
 	return record

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"reflect"
 	"sync"
@@ -18,8 +17,9 @@ import (
 const (
 	// markerLifetime is how long a drop is remembered. A longer load is not stored.
 	markerLifetime = time.Hour
-	// restAfterTimeout is how long Gets pass over a store that did not answer in time.
-	restAfterTimeout = 5 * time.Second
+	// Gets pass over a store for restPeriod after it has timed out this often in a row.
+	timeoutsBeforeRest = 3
+	restPeriod         = 5 * time.Second
 )
 
 // shared keeps a cache's entries in its Store.
@@ -28,6 +28,8 @@ type shared[V any] struct {
 	codec codec[V]
 	// restUntil is when to try the store again, on the cache's time scale.
 	restUntil atomic.Int64
+	// These count the timeouts in a row. A store may well read but not write.
+	readTimeouts, writeTimeouts atomic.Int64
 
 	mu sync.Mutex
 	// writing has, for each key being written, a channel that closes afterwards.
@@ -40,10 +42,11 @@ func (s *shared[V]) storeKey(key string) string {
 }
 
 // read returns key's entry, if it has a readable one, and the record as found.
+// Without that, which ok false reports, nothing may be written.
 // It leaves at least half of the time before deadline for a load.
-func (s *shared[V]) read(ctx context.Context, key string, deadline time.Time) (e *entry[V], record []byte) {
-	if s.resting() {
-		return nil, nil
+func (s *shared[V]) read(ctx context.Context, key string, deadline time.Time) (e *entry[V], record []byte, ok bool) {
+	if int64(s.cache.now()) < s.restUntil.Load() {
+		return nil, nil, false
 	}
 	timeout := s.cache.storeTimeout
 	if !deadline.IsZero() {
@@ -56,7 +59,7 @@ func (s *shared[V]) read(ctx context.Context, key string, deadline time.Time) (e
 			return err
 		})
 	}
-	return e, record
+	return e, record, err == nil
 }
 
 // write stores e, or a marker for nil, unless the key was dropped or written
@@ -64,9 +67,6 @@ func (s *shared[V]) read(ctx context.Context, key string, deadline time.Time) (e
 // misses. Another process's is missed only between its own Get and Set.
 func (s *shared[V]) write(ctx context.Context, key string, e *entry[V], seen []byte, current func() bool) {
 	c := s.cache
-	if s.resting() {
-		return
-	}
 	var record []byte
 	ttl := markerLifetime
 	switch {
@@ -133,7 +133,7 @@ func (s *shared[V]) lock(ctx context.Context, key string) (unlock func(), err er
 
 // get returns nil if the store has nothing under name.
 func (s *shared[V]) get(ctx context.Context, name string, timeout time.Duration) (record []byte, err error) {
-	err = s.ask(ctx, "read the store", timeout, func(ctx context.Context) error {
+	err = s.ask(ctx, "read the store", timeout, &s.readTimeouts, func(ctx context.Context) error {
 		value, found, err := s.cache.store.Get(ctx, name)
 		if found && err == nil {
 			record = value
@@ -144,23 +144,22 @@ func (s *shared[V]) get(ctx context.Context, name string, timeout time.Duration)
 }
 
 func (s *shared[V]) set(ctx context.Context, name string, record []byte, ttl time.Duration) error {
-	return s.ask(ctx, "write the store", s.cache.storeTimeout, func(ctx context.Context) error {
+	return s.ask(ctx, "write the store", s.cache.storeTimeout, &s.writeTimeouts, func(ctx context.Context) error {
 		return s.cache.store.Set(ctx, name, record, ttl)
 	})
 }
 
-func (s *shared[V]) ask(ctx context.Context, what string, timeout time.Duration, call func(context.Context) error) error {
+func (s *shared[V]) ask(ctx context.Context, what string, timeout time.Duration, timeouts *atomic.Int64, call func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err := s.guard(ctx, what, func() error { return call(limited) })
-	// One caller's short deadline is no reason for all to pass over the store.
-	if err != nil && ctx.Err() == nil && errors.Is(limited.Err(), context.DeadlineExceeded) && timeout == s.cache.storeTimeout {
-		s.restUntil.Store(int64(s.cache.now() + restAfterTimeout))
+	if err == nil {
+		timeouts.Store(0)
+	} else if ctx.Err() == nil && limited.Err() != nil && timeouts.Add(1) >= timeoutsBeforeRest {
+		s.restUntil.Store(int64(s.cache.now() + restPeriod))
 	}
 	return err
 }
-
-func (s *shared[V]) resting() bool { return int64(s.cache.now()) < s.restUntil.Load() }
 
 // guard runs a step of the store or the codec, and reports its error or panic.
 func (s *shared[V]) guard(ctx context.Context, what string, step func() error) (err error) {

@@ -5,7 +5,7 @@ import (
 )
 
 // entryOverhead is about what the index and the eviction order take per entry.
-const entryOverhead = 160
+const entryOverhead = 144
 
 // sizeOf estimates the memory that keeping e under key holds on to.
 func sizeOf[V any](key string, e *entry[V]) int64 {
@@ -20,7 +20,7 @@ func sizeOf[V any](key string, e *entry[V]) int64 {
 		value, s.pending = s.pending[last], s.pending[:last]
 		s.follow(value)
 	}
-	return s.bytes
+	return s.bytes + s.bytes/4 // The allocator rounds up by as much.
 }
 
 // sizer walks a value. It stays out of what unexported fields point to, which
@@ -45,8 +45,8 @@ func (s *sizer) add(v reflect.Value) {
 	case reflect.String:
 		s.bytes += int64(v.Len())
 	case reflect.Struct:
-		for i := range v.NumField() {
-			s.add(v.Field(i))
+		for _, field := range v.Fields() {
+			s.add(field)
 		}
 	case reflect.Array:
 		s.addElements(v)

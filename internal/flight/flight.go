@@ -218,7 +218,7 @@ func (g *Group[K, V]) forget(c *Call[K, V]) {
 // However work ends, after is then called with the lock held and the error of
 // a panic, if any, which the unfinished calls get next.
 func (g *Group[K, V]) Launch(ctx context.Context, calls []*Call[K, V], work func(context.Context), after func(panicked error)) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) //nolint:gosec // release cancels it.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	l := &load{cancel: cancel, wanted: len(calls)}
 	for _, c := range calls {
 		c.load = l

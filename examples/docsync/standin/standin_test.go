@@ -45,7 +45,7 @@ func TestAdmitsAHundredRequestsInAnyMinute(t *testing.T) {
 		}
 		time.Sleep(time.Minute - 1)
 		assert.Equal(t, http.StatusTooManyRequests, get(&s, "/v1/documents/a?key=k").Code)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.Equal(t, http.StatusOK, get(&s, "/v1/documents/a?key=k").Code)
 		assert.Equal(t, 1, s.Counts().Throttled)
 	})

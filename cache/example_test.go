@@ -1,0 +1,74 @@
+package cache_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/retry/retry/cache"
+	"github.com/retry/retry/clock"
+)
+
+type Doc struct{ Title string }
+
+func fetch(_ context.Context, name string) (Doc, error) {
+	fmt.Println("fetching", name)
+	return Doc{Title: "All about " + name}, nil
+}
+
+func Example() {
+	ctx, name := context.Background(), "buckets"
+
+	pages := cache.New[Doc](time.Hour)
+	doc, err := pages.Get(ctx, name, func(ctx context.Context) (Doc, error) {
+		return fetch(ctx, name)
+	})
+	fmt.Println(doc.Title, err)
+
+	getPage := pages.Wrap(fetch)
+	doc, err = getPage(ctx, name)
+	fmt.Println(doc.Title, err)
+	// Output:
+	// fetching buckets
+	// All about buckets <nil>
+	// All about buckets <nil>
+}
+
+func Example_rideOutAnOutage() {
+	ctx, now := context.Background(), new(clock.Fake)
+	pages := cache.New[Doc](time.Hour,
+		cache.ServeStale(24*time.Hour),
+		cache.RememberNotFound(time.Minute),
+		cache.WithClock(now),
+	)
+	_, _ = pages.Wrap(fetch)(ctx, "buckets")
+
+	now.Advance(2 * time.Hour)
+	doc, err := pages.Get(ctx, "buckets", func(context.Context) (Doc, error) {
+		return Doc{}, status.Error(codes.ResourceExhausted, "quota spent")
+	})
+	fmt.Println(doc.Title, err, pages.Stats().Stale)
+	// Output:
+	// fetching buckets
+	// All about buckets <nil> 1
+}
+
+func Example_shareAStoreAmongUsers() {
+	ctx, store, mask, name := context.Background(), new(mapStore), "title", "buckets"
+
+	pages := cache.New[Doc](time.Hour,
+		cache.WithStore(store, "docs/v1"),
+		cache.OnStoreError(func(err error) { log.Print(err) }),
+	)
+	for _, user := range []string{"user-1", "user-2", "user-1"} {
+		key := cache.Key(user, mask, name)
+		_, _ = pages.Get(ctx, key, func(ctx context.Context) (Doc, error) { return fetch(ctx, name) })
+	}
+	// Output:
+	// fetching buckets
+	// fetching buckets
+}
