@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"sync/atomic"
 
@@ -28,6 +29,9 @@ const (
 	noticeProgress     = "notifications/progress"
 	noticeToolsChanged = "notifications/tools/list_changed"
 )
+
+// errClosed is a clean end, which the SDK knows by io.EOF.
+var errClosed = fmt.Errorf("%w: %w", mcp.ErrConnectionClosed, io.EOF)
 
 // conn is the connection that the SDK's session sees. Retrying here, below the
 // session, needs no change to the user's client, keeps one SDK session valid
@@ -77,7 +81,7 @@ func (c *conn) SessionID() string { return c.handshake.current.Load().id }
 // Close leaves closing the link, which may block, to Read: the SDK waits for
 // both, but holds a lock during Close.
 func (c *conn) Close() error {
-	c.end(mcp.ErrConnectionClosed)
+	c.end(errClosed)
 	return nil
 }
 
@@ -93,10 +97,7 @@ func (c *conn) Read(context.Context) (jsonrpc.Message, error) {
 	default:
 	}
 	c.closeErr = c.link.close()
-	if cause := context.Cause(c.life); cause != mcp.ErrConnectionClosed { //nolint:errorlint // A pipe's failure wraps it.
-		return nil, cause
-	}
-	return nil, io.EOF
+	return nil, context.Cause(c.life)
 }
 
 // Write returns when the message has been sent, and any reply is ready to read.

@@ -94,7 +94,7 @@ func Connect(ctx context.Context, client *mcp.Client, transport mcp.Transport, o
 		err = ctx.Err()
 	}
 	if err != nil {
-		c.end(mcp.ErrConnectionClosed)
+		c.end(errClosed)
 		return nil, err
 	}
 	c.established.Store(true)

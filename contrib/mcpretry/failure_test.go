@@ -55,7 +55,7 @@ func TestAFailureAffectsOnlyItsCall(t *testing.T) {
 		"cut by a drop":   {halfThen(drop), codes.Unavailable, ifRepeatable},
 		"empty stream":    {stream(": hello\n\n"), codes.Unavailable, ifRepeatable},
 		"endless error body": {func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			w.WriteHeader(503)
+			w.WriteHeader(http.StatusServiceUnavailable)
 			halfThen(stall)(w, r, next)
 		}, codes.Unavailable, always},
 		"rpc bad arguments":   {respond(200, rpcError(`"code":-32602,"message":"bad"`)), codes.InvalidArgument, never},

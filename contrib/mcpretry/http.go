@@ -166,7 +166,7 @@ func (t *trip) build(ctx context.Context) error {
 		}
 		return sdk.Write(ctx, t.attempt.msg)
 	}
-	body, err := jsonrpc.EncodeMessage(t.attempt.msg)
+	body, err := encodeMessage(t.attempt.msg)
 	if err != nil {
 		return err
 	}

@@ -46,14 +46,15 @@ func (l *httpLink) readJSON(t *trip) *policy.Failure {
 	if resp.ContentLength > int64(l.maxSize) {
 		return cutOff(l.tooLarge())
 	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, int64(l.maxSize)+1))
-	if len(body) > l.maxSize {
+	body := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), 1<<20)+bytes.MinRead))
+	_, err := body.ReadFrom(io.LimitReader(resp.Body, int64(l.maxSize)+1))
+	if body.Len() > l.maxSize {
 		err = l.tooLarge()
 	}
 	if err != nil {
 		return cutOff(err)
 	}
-	if failure := l.take(body, a.remote, a); failure != nil || a.reply != nil {
+	if failure := l.take(body.Bytes(), a.remote, a); failure != nil || a.reply != nil {
 		return failure
 	}
 	return notMCP(resp.StatusCode, errors.New("the response does not answer the request"))
@@ -225,7 +226,7 @@ func (r eventReader) next() (e event, err error) {
 			e.id = string(value)
 		case "retry":
 			ms, _ := strconv.ParseUint(string(value), 10, 31) // Junk is 0, and too much is the most.
-			e.retry = time.Duration(ms) * time.Millisecond    //nolint:gosec // It has 31 bits.
+			e.retry = time.Duration(ms) * time.Millisecond
 		case "data":
 			if len(e.data) == 0 {
 				e.data = value

@@ -121,7 +121,7 @@ func (s *Session) Unsubscribe(ctx context.Context, params *mcp.UnsubscribeParams
 // Close ends the session. Calls that are still running after 2 s fail with
 // [mcp.ErrConnectionClosed], and an HTTP server then has 3 s to acknowledge.
 func (s *Session) Close() error {
-	defer time.AfterFunc(closeGrace, func() { s.conn.end(mcp.ErrConnectionClosed) }).Stop()
+	defer time.AfterFunc(closeGrace, func() { s.conn.end(errClosed) }).Stop()
 	err := s.ClientSession.Close()
 	return errors.Join(err, s.conn.closeErr)
 }
