@@ -17,7 +17,11 @@ require (
 	google.golang.org/api v0.317.0
 )
 
-require github.com/mark3labs/mcp-go v1.6.0 // indirect
+require (
+	github.com/mark3labs/mcp-go v1.6.0
+	github.com/santhosh-tekuri/jsonschema/v6 v6.0.2 // indirect
+	github.com/spf13/cast v1.7.1 // indirect
+)
 
 require (
 	cloud.google.com/go/auth v0.24.1-0.20261001053825-dbc26066f70a // indirect
