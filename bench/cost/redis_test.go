@@ -59,6 +59,8 @@ func BenchmarkSharedLimit(b *testing.B) {
 	}{
 		{"granted", 1, 1e7, time.Minute, true},
 		{"granted-sliding", 1, 1e6, time.Second, true},
+		// A limit that is asked less than 1,024 times a window opens a slot each time.
+		{"granted-new-slot", 1, 1e4, 10 * time.Millisecond, true},
 		{"granted-three-limits", 3, 1e7, time.Minute, true},
 		{"refused", 1, 1, time.Hour, false},
 	} {
@@ -97,4 +99,31 @@ func BenchmarkSharedLimit(b *testing.B) {
 func redisMedian(times []float64) float64 {
 	slices.Sort(times)
 	return times[len(times)/2]
+}
+
+// BenchmarkSharedCache sets the store's bounded wait beside the bare client.
+func BenchmarkSharedCache(b *testing.B) {
+	client := redis.NewClient(&redis.Options{Addr: redistest.NewReal(b).Addr})
+	b.Cleanup(func() { _ = client.Close() })
+	store, err := redisstore.NewCache(client, "bench", redisstore.WithTimeout(time.Minute))
+	require.NoError(b, err)
+	for _, size := range []int{1 << 10, 5 << 20} {
+		value := make([]byte, size)
+		require.NoError(b, store.Set(b.Context(), "key", value, time.Hour))
+		require.NoError(b, client.Set(b.Context(), "key", value, time.Hour).Err())
+		b.Run(strconv.Itoa(size)+"/retry", func(b *testing.B) {
+			for b.Loop() {
+				if _, found, err := store.Get(b.Context(), "key"); !found {
+					b.Fatal(err)
+				}
+			}
+		})
+		b.Run(strconv.Itoa(size)+"/go-redis", func(b *testing.B) {
+			for b.Loop() {
+				if err := client.Get(b.Context(), "key").Err(); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }

@@ -76,7 +76,7 @@ func TestNoWindowIsExceededAndNoWaitIsNeedless(t *testing.T) {
 		granted, refused int
 	)
 	for range 1500 {
-		claims[0].Cost, claims[1].Cost = 1, rng.Int64N(claims[1].Count>>[]int{0, 5, 5, 5, 5, 5, 5, 40}[rng.IntN(8)])
+		claims[0].Cost, claims[1].Cost = 1, rng.Int64N(claims[1].Count>>[]int{0, 5, 5, 5, 5, 5, 40, 52}[rng.IntN(8)])
 		setClock(now)
 		grants := take(t, store, claims...)
 		wait := max(grants[0].Wait, grants[1].Wait)
@@ -99,6 +99,9 @@ func TestNoWindowIsExceededAndNoWaitIsNeedless(t *testing.T) {
 			refused++
 		}
 		steps := []time.Duration{0, 20 * time.Millisecond, 20 * time.Millisecond, time.Second, 9 * time.Second, wait / 3, wait}
+		if rng.IntN(100) == 0 {
+			now += time.Duration(rng.IntN(500)) * time.Second
+		}
 		now += steps[rng.IntN(len(steps))].Truncate(time.Microsecond)
 	}
 	require.Greater(t, min(granted, refused), 200)

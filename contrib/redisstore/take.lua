@@ -42,47 +42,46 @@ end
 -- Brings a limit up to the present, and returns its open slot and its use.
 -- One that is missing or unreadable starts afresh.
 local function advance(key, open, window, now)
-  local closes, closed = tonumber(string.sub(open, 17, 32)), tonumber(string.sub(open, 49, 64))
-  local ids, used = string.sub(open, 65, 192), tonumber(string.sub(open, 193))
-  local expired, freed, _, oldest
-  if closes and closed and used and closes + window > now then
+  local call, sub, format, tonumber = redis.call, string.sub, string.format, tonumber
+  local closes, oldest, closed = tonumber(sub(open, 17, 32)), tonumber(sub(open, 33, 48)), tonumber(sub(open, 49, 64))
+  local ids, used, expired, freed, _ = sub(open, 65, 192), tonumber(sub(open, 193)), 0, 0, nil
+  local readable = closes and oldest and closed and used and closes + window > now
+  if readable and oldest <= now then
     expired, freed, _, oldest = pass(key, now, 0)
+    readable = expired and freed <= closed
   end
-  if expired and freed <= closed and closed <= used then
-    redis.call('RPOP', key)
-    if expired > 0 then redis.call('LTRIM', key, string.format('%d', expired), '-1') end
+  if readable and closed <= used then
+    if expired > 0 then call('LTRIM', key, format('%d', expired), '-1') end
     closed, used = closed - freed, used - freed
   else
-    redis.call('DEL', key)
-    closes, closed, ids, used, oldest = 0, 0, string.rep('.', 128), 0, nil
+    call('DEL', key)
+    call('RPUSH', key, '')
+    closes, closed, ids, used = 0, 0, string.rep('.', 128), 0
   end
-  if closes <= now then
-    if used > closed then
-      redis.call('RPUSH', key, string.format('%d %d', closes + window, used - closed))
-      oldest = oldest or closes + window
-    end
-    closes, closed = now + math.ceil(window / 1024), used
-  end
+  local closing = closes <= now and used > closed
+  if closed == 0 then oldest = used > 0 and closes + window end
+  if closing then call('LSET', key, '-1', format('%d %d', closes + window, used - closed)) end
+  if closes <= now then closes, closed = now + math.ceil(window / 1024), used end
   oldest = oldest or closes + window
-  open = string.format('%16d%16d%16d%16d%s%d', math.min(closes, oldest), closes, oldest, closed, ids, used)
-  redis.call('RPUSH', key, open)
-  redis.call('PEXPIRE', key, string.format('%d', math.ceil((closes + window - now) / 1000) + 1000))
+  open = format('%16d%16d%16d%16d%s%d', math.min(closes, oldest), closes, oldest, closed, ids, used)
+  if closing then call('RPUSH', key, open) else call('LSET', key, '-1', open) end
+  call('PEXPIRE', key, format('%d', math.ceil((closes + window - now) / 1000) + 1000))
   return open, used
 end
 
 local reply, opens, fits, repeated = {0, 0}, {''}, true, false
 for i = 1, #KEYS do
-  local key, room = KEYS[i], tonumber(ARGV[3 * i - 1])
+  local key, room = KEYS[i], ARGV[3 * i - 1] + 0
   local open = redis.pcall('LINDEX', key, '-1')
   if type(open) ~= 'string' then open = '' end
   local due, used, wait = tonumber(sub(open, 1, 16)), tonumber(sub(open, 193)), 0
   if not (due and used and now < due) then
-    open, used = advance(key, open, tonumber(ARGV[3 * i + 1]), now)
+    open, used = advance(key, open, ARGV[3 * i + 1] + 0, now)
   end
   if string.find(open, id, 65, true) then
     repeated = true -- The client lost the reply and sent the request again.
   elseif used > room then
-    local window, at = tonumber(ARGV[3 * i + 1]), tonumber(sub(open, 33, 48))
+    local window, at = ARGV[3 * i + 1] + 0, tonumber(sub(open, 33, 48))
     if used - room > 1 then -- Any slot frees at least 1.
       local _, freed, latest = pass(key, 0, used - room)
       at = freed and (freed >= used - room and latest or (tonumber(sub(open, 17, 32)) or 0) + window)
