@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -38,7 +37,7 @@ func (c *Cache[V]) miss(ctx context.Context, key string, load func(context.Conte
 		c.flights.Unlock()
 		return e.value, e.err
 	}
-	ticket := c.flights.Join(strings.Clone(key), nil) // The key may be part of a large string.
+	ticket := c.flights.Join(key, nil)
 	if ticket.First {
 		f := &fill[V]{cache: c, call: ticket.Call, load: load}
 		f.fallback = c.memory.get(key)

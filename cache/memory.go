@@ -23,11 +23,12 @@ type memory[V any] struct {
 }
 
 type slot[V any] struct {
-	// What a hit reads comes first, to share a cache line.
 	hash    uint32
 	visited atomic.Bool
 	next    atomic.Pointer[slot[V]] // in its bucket
-	key     string
+	key     []byte
+	// short holds a key that fits, which saves a hit one trip to main memory.
+	short [88]byte
 	entry[V]
 
 	size         int64
@@ -54,7 +55,7 @@ func (m *memory[V]) get(key string) *entry[V] {
 func (m *memory[V]) find(key string) *slot[V] {
 	hash := m.hash(key)
 	s := m.bucket(hash).Load()
-	for s != nil && (s.hash != hash || s.key != key) {
+	for s != nil && (s.hash != hash || string(s.key) != key) {
 		s = s.next.Load()
 	}
 	return s
@@ -83,7 +84,8 @@ func (m *memory[V]) put(key string, e *entry[V], size int64, now time.Duration) 
 	if n := len(*m.buckets.Load()); m.count >= n/2 {
 		m.rehash(2 * n)
 	}
-	s := &slot[V]{hash: m.hash(key), key: key, entry: *e, size: size, older: m.newest}
+	s := &slot[V]{hash: m.hash(key), entry: *e, size: size, older: m.newest}
+	s.key = append(s.short[:0], key...)
 	if m.newest == nil {
 		m.oldest = s
 	} else {

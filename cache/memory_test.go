@@ -121,7 +121,8 @@ func TestReadersGetTheirOwnKeyWhileEntriesComeAndGo(t *testing.T) {
 		workers.Go(func() {
 			random := rand.New(rand.NewPCG(seed, 0))
 			for range 5000 {
-				key := strconv.Itoa(random.IntN(300))
+				n := random.IntN(300)
+				key := strings.Repeat("k", n/2) + strconv.Itoa(n)
 				if got, err := read(t.Context(), key); err != nil || got != key {
 					t.Errorf("key %s gave %q, %v", key, got, err)
 				}

@@ -5,7 +5,7 @@ import (
 )
 
 // entryOverhead is about what the index and the eviction order take per entry.
-const entryOverhead = 144
+const entryOverhead = 224
 
 // sizeOf estimates the memory that keeping e under key holds on to.
 func sizeOf[V any](key string, e *entry[V]) int64 {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -13,9 +15,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/api/developerknowledge/v1"
 	"google.golang.org/api/googleapi"
+	"google.golang.org/api/option"
 	"google.golang.org/grpc/codes"
 
+	"github.com/retry/retry/cache"
 	"github.com/retry/retry/examples/docsync/standin"
 	"github.com/retry/retry/retrytest"
 )
@@ -82,6 +87,44 @@ func TestTenThousandReadsFitInAFewMinutesOfQuota(t *testing.T) {
 			})
 		}
 	}
+}
+
+// oneEntry is a store with room for one value.
+type oneEntry struct{ value []byte }
+
+func (s *oneEntry) Get(context.Context, string) ([]byte, bool, error) {
+	return bytes.Clone(s.value), s.value != nil, nil
+}
+
+func (s *oneEntry) Set(_ context.Context, _ string, value []byte, _ time.Duration) error {
+	s.value = bytes.Clone(value)
+	return nil
+}
+
+func TestTheCacheStoresGooglesDocumentsAndReadsItsErrors(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const name = "documents/a.dev/x"
+		_, s := startStandIn(t)
+		service, err := developerknowledge.NewService(t.Context(),
+			option.WithEndpoint(s.url), option.WithHTTPClient(&http.Client{Transport: s}))
+		require.NoError(t, err)
+		fetch := func(ctx context.Context, name string) (*document, error) {
+			return service.Documents.Get(name).Context(ctx).Do()
+		}
+		documents := cache.New[*document](time.Hour, cache.WithStore(new(oneEntry), "docs"), cache.ServeStale(time.Hour))
+		want, err := documents.Wrap(fetch)(t.Context(), name)
+		require.NoError(t, err)
+		want.ServerResponse = googleapi.ServerResponse{}
+
+		time.Sleep(time.Hour)
+		for err == nil { // Spend the quota.
+			_, err = fetch(t.Context(), name)
+		}
+		got, err := documents.Wrap(fetch)(t.Context(), name)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+		assert.EqualValues(t, 1, documents.Stats().Stale)
+	})
 }
 
 func checkRead(t *testing.T, c *client, name string) {
