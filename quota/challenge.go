@@ -10,6 +10,7 @@ type challenge struct {
 	// misses counts the refusals that the hold did not see coming.
 	misses    int
 	allowedAt instant
+	pause     time.Duration
 	// size is that of the last burst. Each is larger, to find a smaller share.
 	size int
 
@@ -29,6 +30,7 @@ const (
 	missesToChallenge = 2
 	smallestBurst     = 16
 	largestBurst      = 256
+	longestPause      = 5 * time.Minute
 )
 
 func (ch *challenge) scattered() bool { return ch.share > 0 }
@@ -41,12 +43,13 @@ func (ch *challenge) due(now instant) bool {
 func (c *control) startChallenge(now instant, rate float64) {
 	ch := &c.challenge
 	refilled := rate * (now - c.dryAt + c.lag).Seconds()
-	ch.toPass = 2 + int(min(1.5*refilled, 1<<20))
+	ch.toPass = 3 + int(min(1.5*refilled, 1<<20))
 	ch.size = min(max(2*ch.size, smallestBurst), largestBurst)
 	if ch.toSend = max(ch.size, 4*ch.toPass); ch.toSend > largestBurst {
 		ch.toSend = 0 // So many get through that holding does little harm.
 	}
-	ch.misses, ch.allowedAt = 0, now+max(time.Second, (now-c.began)/4)
+	ch.pause = min(max(2*ch.pause, time.Second), longestPause)
+	ch.misses, ch.allowedAt = 0, now+ch.pause
 }
 
 func (ch *challenge) sent(inTime bool, number int) {

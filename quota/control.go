@@ -293,7 +293,7 @@ func (c *control) close(now, refusedAt instant) {
 		since: now, sentAt: now, failedAt: longAgo,
 		cycle: refusedAt - c.dryAt, wasPacing: c.phase == pacing,
 	}
-	rate := c.pace.rate
+	rate := max(c.pace.rate, c.pace.proven)
 	if c.phase == ramping {
 		rate = float64(c.admitted) / max(now-c.openedAt, c.lag).Seconds()
 	}
@@ -309,7 +309,7 @@ func (c *control) open(now, probedAt instant, latency time.Duration) {
 	p, m := &c.probing, &c.memory
 	closedFor, sinceOpened := probedAt-p.since, probedAt-c.openedAt
 	lag := cmp.Or(c.lag, min(latency, usualLag))
-	c.delayedAt = now
+	c.delayedAt, c.freshRefused = now, 0
 	switch {
 	case c.timingOut || c.challenge.scattered():
 		// Only the ramp keeps a server's queue short, or puts up with refusals.

@@ -32,9 +32,9 @@ type hold struct {
 const (
 	// holdIdle is how long a hold outlives its last call.
 	holdIdle = time.Minute
-	// oldestEvery is how often the oldest waiter goes first while new calls
-	// otherwise do.
-	oldestEvery = 8
+	// New calls go first, but every so many turns the oldest waiter does. A pace
+	// may last for good, so it is fairer.
+	rampOldestEvery, paceOldestEvery = 8, 2
 	// probeChoice bounds the search for the best probe.
 	probeChoice = 64
 )
@@ -96,15 +96,14 @@ func (h *hold) pass(w *wait, me *trace, now instant) (instant, *Refusal) {
 		c.noteArrival(now)
 	}
 	next := c.nextSend(now, min(h.urgentAt, h.urgency(me)))
-	failFast := w.gate.cfg.Hold == HoldFailFast
-	if h.empty() && next <= now && (failFast || !h.spared(me)) {
+	if h.empty() && next <= now {
 		h.let(me, now)
 		return now, nil
 	}
 
 	c.noteDelay(now)
 	hopeless := c.phase == held && c.inFlight == 0 && c.nextSend(now, now) >= me.deadline
-	if hopeless || failFast {
+	if hopeless || w.gate.cfg.Hold == HoldFailFast {
 		return now, h.refusal(Held, now)
 	}
 	if !w.enlist() {
@@ -132,12 +131,6 @@ func (h *hold) pass(w *wait, me *trace, now instant) (instant, *Refusal) {
 	return now, me.refusal
 }
 
-// spared reports whether a call would stake its last attempt on a probe, which
-// it does only when its time is up or the server is expected back.
-func (h *hold) spared(me *trace) bool {
-	return h.control.phase == held && me.failures > 0 && me.failures >= me.schedule.Retries && h.servedAt > me.since
-}
-
 func (h *hold) refusal(kind RefusalKind, now instant) *Refusal {
 	r := &Refusal{Kind: kind, Last: h.last, Wait: max(h.control.statedUntil-now, 0)}
 	r.Last.Wait = r.Wait
@@ -157,11 +150,8 @@ func (h *hold) dispatch(now instant) {
 		if next = h.control.nextSend(now, h.urgentAt); next > now {
 			break
 		}
-		w := h.pick(now)
-		if next = min(h.urgentAt, h.control.nextWindow()); next > now && h.spared(w.trace) {
-			break
-		}
 		next = never
+		w := h.pick(now)
 		w.leave()
 		h.let(w.trace, now)
 		w.wake()
@@ -202,8 +192,7 @@ func (h *hold) pick(now instant) *waiter {
 	if newest == nil {
 		return h.late.back
 	}
-	switch h.control.phase {
-	case held:
+	if h.control.phase == held {
 		// A call that has never failed is the fairest test of the server, and
 		// has the most attempts to spare.
 		best := newest
@@ -213,12 +202,15 @@ func (h *hold) pick(now instant) *waiter {
 			}
 		}
 		return best
-	case ramping:
-		// New calls stay fast while the backlog drains.
-		h.turns++
-		if h.turns%oldestEvery != 0 && newest.trace.failures == 0 && now-newest.trace.queuedAt < time.Second {
-			return newest
-		}
+	}
+
+	// New calls stay fast while a backlog drains, and show how the server is now.
+	oldestEvery := rampOldestEvery
+	if h.control.phase == pacing {
+		oldestEvery = paceOldestEvery
+	}
+	if h.turns++; h.turns%oldestEvery != 0 && newest.trace.failures == 0 && now-newest.trace.queuedAt < time.Second {
+		return newest
 	}
 	return h.waiting.front
 }

@@ -16,7 +16,7 @@ import (
 // is refused at once.
 type Limit struct {
 	// Name appears in errors and usage. With a Store, processes share the
-	// limits that have the same name. The default describes the limit.
+	// limits that have the same Name and Per. The default describes the limit.
 	Name string
 	// Methods are the calls that share the limit, as in retry.Rule. The default
 	// is every call.

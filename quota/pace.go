@@ -23,8 +23,6 @@ type pace struct {
 	// noise is how many refusals a round allows for each success. It grows while
 	// slowing down fails to stop them.
 	noise float64
-	// surprises counts the rounds in a row that ended without passing proven.
-	surprises int
 }
 
 func newPace(rate float64, lag time.Duration) pace {
@@ -120,16 +118,12 @@ func (c *control) paceRefused(now instant, g grant) {
 		return
 	}
 	p.proven = max(p.proven, min((taken-1)/elapsed, peak))
-	if p.surprises++; peak > p.proven*1.05 {
-		p.surprises = 0
-	}
-	if peak < 0.85*p.proven || p.surprises >= maxSurprises {
-		// A rate limit would not keep refusing a pace that it has taken.
-		p.surprises = 0
+	if peak < 0.85*p.proven {
+		// A rate limit would not refuse well below a pace that it has taken.
 		p.noise = min(max(2.5*p.noise, leastNoise), mostNoise)
 		p.proven *= 0.9
 		p.rate, peak = p.proven, p.proven
-	} else if p.surprises == 0 {
+	} else if peak > p.proven {
 		p.noise *= 0.8
 	}
 	p.peak, p.lag = min(peak, 4*p.rate), c.lag
@@ -145,7 +139,6 @@ func (c *control) paceRefused(now instant, g grant) {
 }
 
 const (
-	maxSurprises          = 3
 	leastNoise, mostNoise = 0.06, 8
 	// noiseHeadStart lets a noisy round survive bad luck in its first calls.
 	noiseHeadStart = 8

@@ -52,18 +52,6 @@ func (c *control) noteArrival(now instant) {
 	}
 }
 
-// nextWindow returns when the server is expected back, or never.
-func (c *control) nextWindow() instant {
-	expected := never
-	if c.statedUntil > c.probing.sentAt {
-		expected = c.statedUntil
-	}
-	if due := c.openedAt + c.memory.period; c.memory.period > 0 {
-		expected = min(expected, due)
-	}
-	return expected
-}
-
 func (c *control) nextProbe(urgentAt instant) instant {
 	p, m := &c.probing, &c.memory
 	last := p.sentAt
