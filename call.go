@@ -47,10 +47,11 @@ type Call struct {
 	// attempts counts toward limit; steps indexes the backoff.
 	attempts, limit, steps int
 	// current is set when the running attempt's context has a scope of its own.
-	current *attempt
-	last    policy.Failure
-	wait    time.Duration
-	timer   clock.Timer
+	current  *attempt
+	last     policy.Failure
+	failedAt time.Time
+	wait     time.Duration
+	timer    clock.Timer
 	// giveUpAt is where MaxElapsed runs out, if it is set.
 	giveUpAt time.Time
 
@@ -60,7 +61,7 @@ type Call struct {
 
 	mask      *fieldmask.Mask
 	badOption error
-	actions   actions
+	actions   *actions
 	mark      mark
 	streaming bool
 	committed bool
@@ -81,7 +82,7 @@ func (c *Call) begin(ctx context.Context, r *Retrier, t *Target, s *scope, o *ov
 	set := r.settingsFor(t)
 	c.ctx, c.retrier, c.settings, c.scope = ctx, r, set, s
 	c.protocol, c.request, c.streaming = t.Protocol, t.Request, t.Streaming
-	c.limit, c.actions, c.mark, c.mask = set.maxAttempts, set.actions, set.mark, set.mask
+	c.limit, c.actions, c.mark, c.mask = set.maxAttempts, &set.actions, set.mark, set.mask
 	c.ticket.Host, c.ticket.Verb, c.ticket.Path, c.ticket.Cost = t.Host, t.Verb, t.Method, 1
 	c.ticket.Caller, c.ticket.Schedule, c.ticket.Unheld = t.Request, &set.schedule, t.Unheld
 	if s.attempt != nil {
@@ -91,7 +92,7 @@ func (c *Call) begin(ctx context.Context, r *Retrier, t *Target, s *scope, o *ov
 	if o != plainScope.overrides {
 		c.override(o)
 	}
-	if set.maxElapsed|set.timeout|set.attemptTimeout|set.maxAttemptTimeout|t.AttemptTimeout != 0 {
+	if set.timed || t.AttemptTimeout != 0 {
 		c.setTimeouts(t)
 	}
 	c.ticket.Open(r.gate)
@@ -105,6 +106,9 @@ func (c *Call) override(o *overrides) {
 	}
 	if o.off {
 		c.limit, c.ticket.Unheld = 1, true
+	}
+	if o.overridden != 0 {
+		c.actions = new(*c.actions)
 	}
 	for code := 0; o.overridden>>code != 0; code++ {
 		if o.overridden>>code&1 != 0 {
@@ -162,13 +166,19 @@ func (c *Call) newScope(ctx context.Context, lease quota.Lease) *scope {
 	return &s.scope
 }
 
+// sleep counts the wait from the failure, so closing a response or a slow event
+// hook doesn't lengthen it.
 func (c *Call) sleep() {
-	if c.timer == nil {
-		c.timer = c.retrier.clock.NewTimer(c.wait)
-	} else {
-		c.timer.Reset(c.wait)
-	}
+	left := c.wait - c.retrier.clock.Since(c.failedAt)
 	c.wait = 0
+	switch {
+	case left <= 0:
+		return
+	case c.timer == nil:
+		c.timer = c.retrier.clock.NewTimer(left)
+	default:
+		c.timer.Reset(left)
+	}
 	select {
 	case <-c.timer.C():
 	case <-c.ctx.Done():

@@ -60,7 +60,18 @@ type reading struct {
 
 func (r *Retrier) read(f policy.Failure) reading {
 	err := f.Err
-	inner, _ := errors.AsType[*Error](err)
+	// Most errors wrap nothing, and so can't hold a mark.
+	var (
+		inner  *Error
+		stated *waitError
+		final  bool
+	)
+	switch err.(type) { //nolint:errorlint // It asks whether there is a chain.
+	case interface{ Unwrap() error }, interface{ Unwrap() []error }:
+		inner, _ = errors.AsType[*Error](err)
+		stated, _ = errors.AsType[*waitError](err)
+		final = errors.Is(err, errFinal)
+	}
 	if inner != nil {
 		// The layer below saw the headers and trailers, and knows best.
 		f = inner.Failure
@@ -77,18 +88,17 @@ func (r *Retrier) read(f policy.Failure) reading {
 	}
 	f.Unrecognized = f.Unrecognized && f.Code == codes.Unknown
 
-	stated, asked := errors.AsType[*waitError](err)
-	if asked {
+	if stated != nil {
 		f.Wait = max(f.Wait, stated.wait)
 		if f.Unrecognized {
 			f.Code, f.Unrecognized = codes.ResourceExhausted, false
 		}
 	}
-	if errors.Is(err, errFinal) {
+	if final {
 		f.Final = true
 		if f.Unrecognized && inner == nil {
 			f.Cause, f.Advice = "The function marked its error permanent", "Read the error"
 		}
 	}
-	return reading{f, inner, asked}
+	return reading{f, inner, stated != nil}
 }

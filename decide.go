@@ -49,7 +49,7 @@ func (c *Call) Fail(f policy.Failure) error {
 	if !c.hasTimeFor(wait) {
 		return c.stop(OutOfTime)
 	}
-	c.wait = wait
+	c.failedAt, c.wait = c.Now(), wait
 	c.steps++
 	c.ticket.BackOff(wait)
 	if action == policy.RetryLonger {

@@ -18,9 +18,31 @@ func Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option)
 
 // Do is the function [Do] with r's policy and shared state.
 func (r *Retrier) Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option) error {
+	var first error
+	if len(opts) == 0 && ctx.Err() == nil {
+		if shortcut, ok := r.Shortcut(ctx, unnamedFunc); ok {
+			if first = fn(ctx); first == nil {
+				shortcut.Succeed(ctx, unnamedFunc)
+				return nil
+			}
+		}
+	}
+	return r.loop(ctx, fn, opts, first)
+}
+
+var unnamedFunc = &Target{Protocol: Func}
+
+// loop runs fn. If first is not nil, a first attempt has failed with it.
+func (r *Retrier) loop(ctx context.Context, fn func(ctx context.Context) error, opts []Option, first error) error {
 	var call Call
 	call.beginFunc(ctx, r, opts)
 	defer call.End()
+	if first != nil {
+		call.Adopt()
+		if err := call.Fail(policy.FromError(first)); err != nil {
+			return err
+		}
+	}
 	for {
 		attemptCtx, err := call.Next()
 		if err != nil {

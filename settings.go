@@ -42,10 +42,13 @@ type settings struct {
 	actions           actions
 	mark              mark
 	mask              *fieldmask.Mask
+	// timed says that some limit on time is set, and plain that a first attempt
+	// is sent just as it would be without the library.
+	timed, plain bool
 }
 
 func defaultSettings() settings {
-	s := settings{maxAttempts: defaultMaxAttempts, maxHedges: 1}
+	s := settings{maxAttempts: defaultMaxAttempts, maxHedges: 1, plain: true}
 	for _, row := range policy.Table() {
 		s.actions[row.Code] = row.Action
 	}
@@ -90,6 +93,8 @@ func (s settings) with(rule Rule) (settings, error) {
 	case rule.AtMostOnce:
 		s.mark = markAtMostOnce
 	}
+	s.timed = s.maxElapsed|s.timeout|s.attemptTimeout|s.maxAttemptTimeout != 0
+	s.plain = !s.timed && s.hedgeAfter == 0 && s.mask == nil
 	s.schedule = longestSchedule(s.backoff, s.maxAttempts)
 	return s, nil
 }

@@ -91,9 +91,27 @@ func (u *unary) run(ctx context.Context, method string, req, reply any, cc *grpc
 	}
 	u.target.Method = method
 
+	var first error
+	if shortcut, ok := u.interceptor.retrier.Shortcut(ctx, &u.target); ok {
+		if first = invoker(ctx, method, req, reply, cc, u.passed...); first == nil {
+			shortcut.Succeed(ctx, &u.target)
+			return nil
+		}
+	}
+	return u.loop(ctx, req, reply, cc, invoker, first)
+}
+
+// loop makes the attempts. If first is not nil, one has failed with it already.
+func (u *unary) loop(ctx context.Context, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, first error) error {
 	var call retry.Call
 	call.Begin(ctx, u.interceptor.retrier, &u.target)
 	defer call.End()
+	if first != nil {
+		call.Adopt()
+		if err := u.fail(ctx, &call, first, cc); err != nil {
+			return err
+		}
+	}
 	_, mask := call.FieldMask()
 	for {
 		ctx, err := call.Next()
@@ -111,17 +129,21 @@ func (u *unary) run(ctx context.Context, method string, req, reply any, cc *grpc
 			if previous > 0 || mask != "" {
 				ctx = withMetadata(ctx, previous, mask)
 			}
-			err = invoker(ctx, method, req, reply, cc, u.passed...)
+			err = invoker(ctx, u.target.Method, req, reply, cc, u.passed...)
 		}
 		if err == nil {
 			call.Succeed()
 			return nil
 		}
-		u.strayed = u.strayed || !u.failed && ctx.Err() != nil
-		if err = call.Fail(u.describe(err, cc)); err != nil {
+		if err = u.fail(ctx, &call, err, cc); err != nil {
 			return err
 		}
 	}
+}
+
+func (u *unary) fail(ctx context.Context, call *retry.Call, err error, cc *grpc.ClientConn) error {
+	u.strayed = u.strayed || !u.failed && ctx.Err() != nil
+	return call.Fail(u.describe(err, cc))
 }
 
 // entrant is one of the attempts in a race, which share nothing that they write.

@@ -207,11 +207,18 @@ func (w *walk) readLeaf(err error) bool {
 		w.Code = codes.DeadlineExceeded
 		return true
 	}
-	// The rest are unexported. Another type's Error method might allocate, so it isn't called.
+	// The rest can't be imported. Another type's Error method might allocate, so it isn't called.
 	switch name := strings.TrimPrefix(reflect.TypeOf(err).String(), "*"); {
 	case name == "net.canceledError":
 		w.Code = codes.Canceled
 		return true
+	case name == "googleapi.Error":
+		// One from googleapi.CheckResponse has no APIError beside it.
+		if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct && v.FieldByName("Code").CanInt() && v.FieldByName("Code").Int() > 0 {
+			header, body := googleResponse(err)
+			w.Failure = readResponse(int(v.FieldByName("Code").Int()), header, clip(body), time.Now)
+		}
+		return w.Code != codes.OK
 	case name == "errors.errorString", strings.HasPrefix(name, "http."), strings.HasPrefix(name, "http2."):
 		return w.readTransportText(err.Error())
 	}

@@ -87,9 +87,11 @@ type Gate struct {
 	// calls past MaxTargets.
 	unnamed, others *target
 	targets         sync.Map // of string to *target
-	targetCount     atomic.Int64
-	watchCount      atomic.Int64
-	waiters         atomic.Int64
+	// quick finds the first few targets without the map's hashing.
+	quick       [quickTargets]atomic.Pointer[target]
+	targetCount atomic.Int64
+	watchCount  atomic.Int64
+	waiters     atomic.Int64
 
 	// sweeping guards sweptAt and the removal of targets.
 	sweeping sync.Mutex

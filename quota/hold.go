@@ -64,15 +64,15 @@ func (h *hold) endIfOver(now instant) bool {
 	if h.ended || !h.empty() || !c.calm(now) && !idle {
 		return h.ended
 	}
-	h.end(now)
+	h.end()
 	return true
 }
 
-func (h *hold) end(now instant) {
+func (h *hold) end() {
 	h.ended = true
 	delete(h.watch.holds, h.scope)
 	h.watch.history.forget(h.scope)
-	h.announce(Change{Kind: HoldEnded, Lasted: now - h.control.began})
+	h.announce(Change{Kind: HoldEnded, Lasted: max(h.control.delayedAt, h.control.openedAt) - h.control.began})
 }
 
 // pass waits for the call's turn, and returns the time. It gives up the
@@ -84,7 +84,7 @@ func (h *hold) pass(w *wait, me *trace, now instant) (instant, *Refusal) {
 	c := &h.control
 	// Only a retry can tell that it is alone: a new call may lead a burst.
 	if me.failures > 0 && !me.queued && h.empty() && !h.watch.crowded(now) {
-		h.end(now)
+		h.end()
 		return now, nil
 	}
 	if me.queued && c.phase == held && h.dueAt(me) <= c.probing.failedAt {

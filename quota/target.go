@@ -32,6 +32,19 @@ func (g *Gate) targetFor(name string) *target {
 	if name == "" {
 		return g.unnamed
 	}
+	if t := g.quickSlot(name).Load(); t != nil && t.name == name {
+		return t
+	}
+	return g.findTarget(name)
+}
+
+const quickTargets = 64
+
+func (g *Gate) quickSlot(name string) *atomic.Pointer[target] {
+	return &g.quick[(len(name)+int(name[0])*7+int(name[len(name)/2])*3+int(name[len(name)-1]))%quickTargets]
+}
+
+func (g *Gate) findTarget(name string) *target {
 	if t, ok := g.targets.Load(name); ok {
 		return t.(*target)
 	}
@@ -42,6 +55,8 @@ func (g *Gate) targetFor(name string) *target {
 	t, existed := g.targets.LoadOrStore(name, &target{gate: g, name: name})
 	if existed {
 		g.targetCount.Add(-1)
+	} else {
+		g.quickSlot(name).CompareAndSwap(nil, t.(*target))
 	}
 	return t.(*target)
 }
@@ -73,6 +88,7 @@ func (g *Gate) sweep(now instant) {
 		idle := calls == t.sweptCalls && t.trouble.Load() == nil && t.waiting.Load() == 0
 		t.sweptCalls = calls
 		if full && idle && t != g.unnamed {
+			g.quickSlot(t.name).CompareAndSwap(t, nil)
 			g.targets.Delete(t.name)
 			g.targetCount.Add(-1)
 			g.others.absorb(t)

@@ -87,6 +87,31 @@ func (t *Ticket) Open(g *Gate) {
 	}
 }
 
+// Pass admits a first attempt without a Ticket.
+type Pass struct{ target *target }
+
+// Pass counts a call to the host and reports true, if nothing could delay it.
+// g may be nil.
+func (g *Gate) Pass(host string) (Pass, bool) {
+	if g == nil {
+		return Pass{}, true
+	}
+	t := g.targetFor(host)
+	if g.limiter != nil || t.trouble.Load() != nil {
+		return Pass{}, false
+	}
+	t.calls.add(1)
+	return Pass{t}, true
+}
+
+// Watched reports whether even a success must go through a Ticket.
+func (p Pass) Watched() bool {
+	return p.target != nil && (p.target.debt.Load() != 0 || p.target.trouble.Load() != nil)
+}
+
+// Adopt takes over a running attempt that was counted already.
+func (t *Ticket) Adopt() { t.running, t.counted = t.gate != nil, true }
+
 // Admit blocks until an attempt may be sent, and returns how long that took.
 // It does not wait past giveUpAt, unless that is zero. Its error is a
 // [*Refusal], which names what it was waiting for even if ctx ended.
@@ -96,7 +121,7 @@ func (t *Ticket) Admit(ctx context.Context, giveUpAt time.Time) (time.Duration, 
 	}
 	var waited time.Duration
 	if t.limits != 0 || t.target.trouble.Load() != nil {
-		w := wait{ctx: ctx, giveUpAt: giveUpAt, gate: t.gate, target: t.target}
+		w := wait{ctx: ctx, giveUpAt: giveUpAt, gate: t.gate, target: t.target, first: !t.counted}
 		refusal := t.admit(&w)
 		if waited = w.spent; waited > 0 {
 			t.target.waited.Add(waited.Microseconds())

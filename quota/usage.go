@@ -96,7 +96,6 @@ func (t *target) usage() TargetUsage {
 		Waited:   time.Duration(min(t.waited.Load(), math.MaxInt64/1000)) * time.Microsecond,
 		Waiting:  int(t.waiting.Load()),
 	}
-	u.Calls = max(u.Calls, int64(u.Waiting))
 	for code := range u.Failures {
 		u.Failures[code] = t.failures[code].Load()
 	}

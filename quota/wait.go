@@ -15,6 +15,8 @@ type wait struct {
 	target   *target
 	// impatient says that the attempt is not worth any wait.
 	impatient bool
+	// first says that the call has made no attempt, so Usage doesn't count it yet.
+	first bool
 	spent     time.Duration
 }
 
@@ -44,13 +46,20 @@ func (w *wait) enlist() bool {
 	if !w.gate.enlist() {
 		return false
 	}
-	w.target.waiting.Add(1)
+	w.count(1)
 	return true
 }
 
 func (w *wait) delist() {
 	w.gate.waiters.Add(-1)
-	w.target.waiting.Add(-1)
+	w.count(-1)
+}
+
+func (w *wait) count(n int64) {
+	w.target.waiting.Add(n)
+	if w.first {
+		w.target.unsent.Add(n)
+	}
 }
 
 // block waits for a signal, for the instant until, or for the caller to give

@@ -26,6 +26,7 @@ import (
 	"github.com/retry/retry/examples/recipes"
 	"github.com/retry/retry/grpcinterceptor"
 	"github.com/retry/retry/httptransport"
+	"github.com/retry/retry/policy"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -146,4 +147,11 @@ func TestGRPCRetriesAreSwitchedOff(t *testing.T) {
 		"initialBackoff":"1s","maxBackoff":"10s","backoffMultiplier":1.3,"retryableStatusCodes":["UNAVAILABLE"]}}]}`)
 	require.Equal(t, 5*7, attemptsOf(t, []grpc.DialOption{published, grpc.WithChainUnaryInterceptor(grpcinterceptor.Unary())}))
 	require.Equal(t, 7, attemptsOf(t, append(recipes.DialOptions(), published)))
+}
+
+func TestBareGoogleErrorIsRecognized(t *testing.T) {
+	failure := policy.FromError(&googleapi.Error{Code: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"7"}}})
+	require.Equal(t, codes.ResourceExhausted, failure.Code)
+	require.Equal(t, 7*time.Second, failure.Wait)
+	require.True(t, policy.FromError(&googleapi.Error{}).Unrecognized)
 }

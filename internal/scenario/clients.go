@@ -9,7 +9,6 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -66,12 +65,6 @@ func HTTP(cfg retry.Config) Client {
 func GRPC(cfg retry.Config) Client {
 	return func(send Send) func(context.Context, Request) bool {
 		intercept := grpcinterceptor.Unary(grpcinterceptor.WithRetrier(mustNew(cfg)))
-		// The connection only names the target. It is closed before it can dial.
-		conn, err := grpc.NewClient("passthrough:///api.test", grpc.WithTransportCredentials(insecure.NewCredentials()))
-		if err != nil {
-			panic(err)
-		}
-		_ = conn.Close()
 		return func(ctx context.Context, req Request) bool {
 			method := "/docs.v1.Documents/GetDocument"
 			if req.Search {
@@ -81,7 +74,7 @@ func GRPC(cfg retry.Config) Client {
 				return statusOf(send(ctx, req))
 			}
 			ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+req.Token)
-			return intercept(ctx, method, nil, nil, conn, invoke) == nil
+			return intercept(ctx, method, nil, nil, nil, invoke) == nil
 		}
 	}
 }
