@@ -12,10 +12,13 @@ import (
 
 // FromGRPC describes the error of a gRPC call, given the call's trailer, which
 // may be nil. UNAVAILABLE and RESOURCE_EXHAUSTED are [Refused] unless their
-// text shows doubt. A caller that knows whether the request was sent and
-// whether the server answered should correct Fate.
+// text or a proxy's trailer shows doubt. A caller that knows whether the request
+// was sent and whether the server answered should correct Fate.
 func FromGRPC(err error, trailer metadata.MD) Failure {
 	f := FromError(err)
+	if f.Code == codes.Unavailable && f.Wait == 0 && mayBeErrorPage(status.Convert(err).Message(), trailer) {
+		f.Fate, f.Cause, f.Advice = FateUnknown, causeGateway, adviceGateway
+	}
 	pushback := trailer["grpc-retry-pushback-ms"]
 	if err == nil || len(pushback) == 0 {
 		return f
@@ -28,6 +31,16 @@ func FromGRPC(err error, trailer metadata.MD) Failure {
 		f.Final = true
 	}
 	return f
+}
+
+// mayBeErrorPage knows the error_page with which nginx is commonly set up to turn
+// its own 502 or 504 into UNAVAILABLE. A refusal that nginx only passes on has a
+// content-length, which few such pages have, and mostly has more to say.
+func mayBeErrorPage(message string, trailer metadata.MD) bool {
+	if server := trailer["server"]; len(server) == 0 || !containsAny(server[0], "nginx", "openresty") {
+		return false
+	}
+	return len(trailer["content-length"]) == 0 || message == "" || strings.Contains(strings.ToLower(message), "unavailable")
 }
 
 func fromStatus(st *status.Status) Failure {

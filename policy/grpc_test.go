@@ -82,6 +82,8 @@ func TestTransportFaultsOfARealGRPCClient(t *testing.T) {
 func TestStatusTextOnlyCastsDoubt(t *testing.T) {
 	for text, fate := range map[string]policy.Fate{
 		"restarting":                     policy.Refused,
+		"etcdserver: no leader":          policy.Refused,
+		"etcdserver: server stopped":     policy.FateUnknown,
 		envoyText:                        policy.FateUnknown,
 		"error reading from server: EOF": policy.FateUnknown,
 		"closing transport due to: x, received prior goaway":                     policy.FateUnknown,
@@ -92,6 +94,25 @@ func TestStatusTextOnlyCastsDoubt(t *testing.T) {
 		assert.Equal(t, verdict{code: codes.Unavailable, fate: fate}, verdictOf(policy.FromGRPC(status.Error(codes.Unavailable, text), nil)), text)
 	}
 	assert.Equal(t, verdict{code: codes.Internal}, verdictOf(policy.FromGRPC(status.Error(codes.Internal, "connection reset"), nil)))
+}
+
+func TestNginxErrorPageIsNoRefusal(t *testing.T) {
+	bare, sized := metadata.Pairs("server", "nginx/1.22.1"), metadata.Pairs("server", "nginx", "content-length", "0")
+	for _, c := range []struct {
+		message string
+		trailer metadata.MD
+		want    policy.Fate
+	}{
+		{"unavailable", bare, policy.FateUnknown},
+		{"try later", bare, policy.FateUnknown},
+		{"", sized, policy.FateUnknown},
+		{"Upstream Unavailable", sized, policy.FateUnknown},
+		{"draining", sized, policy.Refused},
+		{"unavailable", metadata.Pairs("content-type", "application/grpc"), policy.Refused},
+	} {
+		f := policy.FromGRPC(status.Error(codes.Unavailable, c.message), c.trailer)
+		assert.Equal(t, verdict{code: codes.Unavailable, fate: c.want}, verdictOf(f), "%q", c.message)
+	}
 }
 
 func TestPushbackStatesAWaitOrStops(t *testing.T) {

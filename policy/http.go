@@ -10,7 +10,12 @@ import (
 	"google.golang.org/grpc/codes"
 )
 
-const statusOverloaded = 529
+const (
+	statusOverloaded = 529
+
+	causeGateway  = "A gateway got no valid answer from the server"
+	adviceGateway = "Check the server behind the gateway"
+)
 
 // ResponseError is an HTTP response that reports a failure.
 type ResponseError struct {
@@ -82,7 +87,7 @@ func (f *Failure) settleFate(text string) {
 	switch {
 	case !isPassing(f.Code):
 	case f.HTTPStatus == http.StatusBadGateway:
-		f.Cause, f.Advice = "A gateway got no valid answer from the server", "Check the server behind the gateway"
+		f.Cause, f.Advice = causeGateway, adviceGateway
 	case f.HTTPStatus == http.StatusGatewayTimeout:
 	case f.Code == codes.DeadlineExceeded && f.HTTPStatus != http.StatusRequestTimeout:
 	case showsBrokenConnection(text, f.Code):
@@ -103,6 +108,8 @@ func showsBrokenConnection(text string, code codes.Code) bool {
 		// gRPC, in Go and other languages
 		"error reading from server", "closing transport", "transport is closing", "connection error", "rst_stream",
 		"goaway", "keepalive ping", "keepalive watchdog", "socket closed", "io exception", "network closed",
+		// etcd says this of a write that it has already proposed.
+		"etcdserver: server stopped",
 		// Operating systems and HTTP clients
 		"connection reset", "connection refused", "connection closed", "connection terminat", "connection lost",
 		"connection timed out", "broken pipe", "unexpected eof", ": eof", "i/o timeout", "econnreset", "socket hang up",
