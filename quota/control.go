@@ -58,6 +58,9 @@ const (
 	// Refusals slower than slowLag delay nobody for the first lagsToLearn lags.
 	slowLag     = 250 * time.Millisecond
 	lagsToLearn = 12
+	// With such refusals, a window of under shortWindow lags is over before a
+	// probe and a ramp can fill it.
+	shortWindow = 6
 	// A server that keeps admitting no more than a trickle has no window to fill.
 	trickle = 2
 )
@@ -320,8 +323,9 @@ func (c *control) open(now, probedAt instant, latency time.Duration) {
 	case p.wasPacing || c.admitted == 0:
 		c.remember(probedAt)
 		c.startRamp(closedFor, lag)
-	case c.admitted <= trickle && 0 < m.size && m.size <= trickle:
-		c.startPace(now, newPace(float64(c.admitted)/sinceOpened.Seconds(), lag))
+	case c.admitted <= trickle && 0 < m.size && m.size <= trickle,
+		c.lag > slowLag && sinceOpened < shortWindow*c.lag:
+		c.startPace(now, newPace(float64(c.admitted)/sinceOpened.Seconds(), c.admitted, lag))
 	case m.sure && sinceOpened < m.period/2:
 		// This is still the same window: a sliding one frees its places in the
 		// order that they were taken.
@@ -334,7 +338,7 @@ func (c *control) open(now, probedAt instant, latency time.Duration) {
 			// That is too low if the server had long been full.
 			rate = max(rate, 1/max(closedFor, firstGap).Seconds())
 		}
-		c.startPace(now, newPace(rate, lag))
+		c.startPace(now, newPace(rate, c.admitted, lag))
 	default:
 		c.remember(probedAt)
 		c.startRamp(closedFor, lag)

@@ -14,6 +14,8 @@ type pace struct {
 	since  instant
 	length time.Duration
 	lag    time.Duration
+	// burst is how many the server took at once before pacing began.
+	burst  float64
 	nextAt instant
 
 	// The server has taken attempts sent after dryAt, the last at lastTakenAt.
@@ -25,8 +27,8 @@ type pace struct {
 	noise float64
 }
 
-func newPace(rate float64, lag time.Duration) pace {
-	p := pace{rate: rate, peak: rate, lag: lag}
+func newPace(rate float64, burst int, lag time.Duration) pace {
+	p := pace{rate: rate, peak: rate, burst: float64(burst), lag: lag}
 	p.length = p.shortestRound()
 	return p
 }
@@ -100,7 +102,7 @@ func (c *control) paceRefused(now instant, g grant) {
 	switch refused := float64(p.refused); {
 	case refused <= p.noise*(taken+noiseHeadStart):
 		return
-	case stalled && refused > 2:
+	case stalled && refused > 2 && (c.lag <= slowLag || g.sentAt-p.since > shortWindow*c.lag):
 		p.rate, p.peak = min(p.rate, measured), 0
 		c.challenge.misses++
 		c.close(now, g.sentAt)
@@ -125,6 +127,11 @@ func (c *control) paceRefused(now instant, g grant) {
 		p.rate, peak = p.proven, p.proven
 	} else if peak > p.proven {
 		p.noise *= 0.8
+	}
+	// Attempts overtake each other on the way. A server that saves up fewer than
+	// are under way then refuses some at any pace, and idles unless pushed.
+	if crowding := p.proven * c.lag.Seconds() / p.burst; crowding > 0.3 {
+		p.noise = max(p.noise, min(2*crowding, mostNoise))
 	}
 	p.peak, p.lag = min(peak, 4*p.rate), c.lag
 	// Rounds lengthen while they agree, within the share of the trouble's age

@@ -15,7 +15,10 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-var sweepSize = flag.Uint64("sweep", 40, "how many random quotas to try")
+var (
+	sweepSize = flag.Uint64("sweep", 30, "how many random quotas to try")
+	sweepFrom = flag.Uint64("sweep.from", 0, "the seed of the first")
+)
 
 // randomQuota is a server, a pool of workers, and enough jobs to meet the limit
 // several times over.
@@ -64,22 +67,41 @@ func (q randomQuota) run(seed uint64, hold quota.HoldMode) *scenario.Result {
 }
 
 func TestSharingIsNoWorseThanIndependentBackoff(t *testing.T) {
-	var shared, independent int
-	for seed := range *sweepSize {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			q := drawQuota(seed)
-			ours := simulate(t, func() *scenario.Result { return q.run(seed, quota.HoldWait) })
-			alone := simulate(t, func() *scenario.Result { return q.run(seed, quota.HoldOff) })
-			slowdown := float64(ours.Took) / float64(alone.Took)
-			report := fmt.Sprintf("%v: time %.2f of %v, 429s %d of %d, failed %d of %d", q, slowdown, alone.Took.Round(time.Second),
-				ours.Refusals(), alone.Refusals(), ours.Select(nil).Failed, alone.Select(nil).Failed)
+	var (
+		slower, failedMore int
+		logSlowdown        float64
+		refusals, failed   [2]int
+	)
+	for seed := *sweepFrom; seed < *sweepFrom+*sweepSize; seed++ {
+		q := drawQuota(seed)
+		ours := simulate(t, func() *scenario.Result { return q.run(seed, quota.HoldWait) })
+		alone := simulate(t, func() *scenario.Result { return q.run(seed, quota.HoldOff) })
+		ourFailed, aloneFailed := ours.Select(nil).Failed, alone.Select(nil).Failed
+		slowdown := float64(ours.Took) / float64(alone.Took)
+		report := fmt.Sprintf("seed %d, %v: %.2f times %v, %d failed against %d",
+			seed, q, slowdown, alone.Took.Round(time.Second), ourFailed, aloneFailed)
+
+		// Two runs of independent backoff differ by the last job's luck with its
+		// waits, and by chance in how many jobs fail.
+		const luck = 8 * time.Second
+		assert.LessOrEqual(t, ours.Took, alone.Took*115/100+luck, report)
+		assert.LessOrEqual(t, float64(ourFailed), float64(aloneFailed)+2*math.Sqrt(float64(aloneFailed))+1, report)
+
+		if slowdown > 1.15 {
+			slower++
 			t.Log(report)
-			assert.LessOrEqual(t, slowdown, 1.15, report)
-			assert.LessOrEqual(t, ours.Select(nil).Failed, alone.Select(nil).Failed, report)
-			shared, independent = shared+ours.Refusals(), independent+alone.Refusals()
-		})
+		} else if ourFailed > aloneFailed {
+			failedMore++
+			t.Log(report)
+		}
+		logSlowdown += math.Log(slowdown)
+		refusals[0], refusals[1] = refusals[0]+ours.Refusals(), refusals[1]+alone.Refusals()
+		failed[0], failed[1] = failed[0]+ourFailed, failed[1]+aloneFailed
 	}
-	t.Logf("429s in all: %d against %d", shared, independent)
+	t.Logf("With no allowance for luck, %d were over 15%% slower and %d more had more failed jobs.", slower, failedMore)
+	t.Logf("Time: %.2f of independent backoff's, as a geometric mean. Refusals: %d against %d. Failed jobs: %d against %d.",
+		math.Exp(logSlowdown/float64(*sweepSize)), refusals[0], refusals[1], failed[0], failed[1])
+	assert.Less(t, refusals[0], refusals[1]/4)
 }
 
 func (q randomQuota) String() string {

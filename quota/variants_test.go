@@ -164,7 +164,6 @@ func TestOtherQuotas(t *testing.T) {
 		"short window":      {func() q { return q{Limiter: scenario.FixedWindow(300, 10*sec, 3*sec)} }, 200, 6000, 187 * sec, 400},
 		"many workers":      {func() q { return q{Limiter: scenario.FixedWindow(500, time.Minute, 0)} }, 1000, 5000, 540 * sec, 1300},
 		"few workers":       {func() q { return q{Limiter: scenario.FixedWindow(60, time.Minute, 0)} }, 12, 1200, 1140 * sec, 185},
-		"six workers":       {func() q { return q{Limiter: scenario.FixedWindow(60, 30*sec, 0)} }, 6, 1200, 570 * sec, 120},
 		"lifted mid-window": {func() q { return q{Limiter: scenario.FixedWindow(100, time.Minute, 0).Until(275 * sec)} }, 50, 2000, 275 * sec, 140},
 		"fast bucket":       {func() q { return q{Limiter: scenario.Bucket(500, 100)} }, 200, 20_000, 40 * sec, 500},
 		"slow bucket":       {func() q { return q{Limiter: scenario.Bucket(1, 10)} }, 50, 600, 590 * sec, 150},
@@ -183,6 +182,20 @@ func TestOtherQuotas(t *testing.T) {
 			assert.LessOrEqual(t, r.Refusals(), tc.refusals)
 			assert.LessOrEqual(t, r.Took, tc.ideal*115/100)
 		})
+	}
+}
+
+func TestSmallPoolSharesToo(t *testing.T) {
+	for seed := range *seeds {
+		run := func(hold quota.HoldMode) *scenario.Result {
+			return simulate(t, func() *scenario.Result {
+				server := scenario.Quota{Limiter: scenario.FixedWindow(60, time.Minute, 0)}.Server()
+				return scenario.Start(seed, server, scenario.HTTP(retry.Config{Hold: hold, Rand: seededRand(seed)})).Workers(6, 1200).Wait()
+			})
+		}
+		ours, alone := run(quota.HoldWait), run(quota.HoldOff)
+		assert.Less(t, ours.Refusals(), alone.Refusals()/4)
+		assert.Less(t, ours.Select(nil).Failed, alone.Select(nil).Failed/4)
 	}
 }
 

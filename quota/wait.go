@@ -17,7 +17,7 @@ type wait struct {
 	impatient bool
 	// first says that the call has made no attempt, so Usage doesn't count it yet.
 	first bool
-	spent     time.Duration
+	spent time.Duration
 }
 
 // deadline returns when the caller stops waiting, or never.
