@@ -243,7 +243,8 @@ func (w *walk) readTransportText(text string) bool {
 		w.Cause, w.Advice = "The reply was not valid HTTP", advicePlainServer
 	case hasAnyPrefix(text, "stream error: stream ID", "connection error: ", "http2: server sent GOAWAY", "http2: client conn",
 		"http2: Transport received", "http2: Transport: cannot retry", "http2: no cached connection",
-		"http: server closed idle connection", "http: unexpected EOF", "net/http: HTTP/1.x transport connection broken"):
+		"http: server closed idle connection", "http: unexpected EOF", "net/http: HTTP/1.x transport connection broken",
+		"net/http: cannot rewind body after connection loss"):
 		w.Code = codes.Unavailable
 	default:
 		return false

@@ -121,6 +121,8 @@ func TestWrappedAndJoinedErrors(t *testing.T) {
 	}{
 		{nil, verdict{}},
 		{badURL, malformed},
+		// net/http's answer when an HTTP/2 connection dies just as an upload starts.
+		{errors.New("net/http: cannot rewind body after connection loss"), lost},
 		{dial(&net.AddrError{Err: "invalid port"}), malformed},
 		{dial(&net.DNSError{IsNotFound: true}), unreachable},
 		{dial(&net.DNSError{IsTimeout: true}), unsent},
