@@ -74,6 +74,9 @@ func peek(ctx context.Context, resp *http.Response) preview {
 		t.await(ctx)
 	}
 	n := len(t.recorded)
+	if t.err != nil && n < cap(t.recorded)/2 {
+		t.recorded = bytes.Clone(t.recorded) // It is kept throughout the wait.
+	}
 	return preview{head: t.recorded[:n:n], whole: t.err != nil && !isBreak(t.err)}
 }
 
