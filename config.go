@@ -13,7 +13,7 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// Unlimited, as MaxAttempts, retries until the context or MaxElapsed ends the call.
+// Unlimited as MaxAttempts retries until the context or MaxElapsed ends the call.
 const Unlimited = -1
 
 // Config is the policy of a [Retrier]. A zero field means its default, and the

@@ -89,8 +89,8 @@ type runner[T any] struct {
 }
 
 func (r *race[T]) start(ctx context.Context, ticket quota.Ticket) {
-	run := &runner[T]{ticket: ticket}
-	ctx, run.cancel = context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	run := &runner[T]{ticket: ticket, cancel: cancel}
 	r.running = append(r.running, run)
 	go func() {
 		// Stays in place if try calls runtime.Goexit.

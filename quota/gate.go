@@ -2,8 +2,9 @@
 // in trouble, declared and stated limits, the retry budget, and usage.
 //
 // Users meet it through the fields of retry.Config ([Limit], [Budget],
-// [HoldMode], [Store]) and through [Usage] and [Refusal]. [Gate] and [Ticket]
-// are how the retry engine drives it.
+// [HoldMode], [Store]) and through [Usage] and [Refusal]. The other names,
+// around [Gate] and [Ticket], are how package retry drives it. Programs have no
+// need of them, and they may change with the engine.
 //
 // Nothing here starts a goroutine or needs closing.
 package quota

@@ -284,7 +284,8 @@ func (h *hold) urgency(me *trace) instant {
 func (h *hold) giveUp(probedAt, now instant) {
 	h.urgentAt = never
 	for _, q := range []*queue{&h.waiting, &h.late} {
-		for w, next := q.front, q.front; w != nil; w = next {
+		var next *waiter
+		for w := q.front; w != nil; w = next {
 			next = w.next
 			h.noteStatedWait(w.trace, now)
 			if h.dueAt(w.trace) > probedAt {

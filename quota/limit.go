@@ -2,7 +2,6 @@ package quota
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -64,7 +63,7 @@ func declare(l Limit) (declared, error) {
 	case l.InFlight < 0:
 		return declared{}, fmt.Errorf("%s is %d; it must not be negative", "InFlight", l.InFlight)
 	case l.Count == 0 && l.InFlight == 0:
-		return declared{}, errors.New("Count and Per, or InFlight, must be set")
+		return declared{}, fmt.Errorf("%s and Per, or InFlight, must be set", "Count")
 	}
 	methods, err := pattern.Compile(l.Methods)
 	l.Name = cmp.Or(l.Name, l.describe())

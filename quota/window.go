@@ -65,7 +65,7 @@ func (w *window) roomIn(now instant, amount, limit int64) time.Duration {
 	if spans >= int64(never/w.span) {
 		return never
 	}
-	skipped := time.Duration(spans) * w.span //nolint:durationcheck // A count of spans.
+	skipped := time.Duration(spans) * w.span
 	excess -= spans * limit
 	for _, s := range w.slots {
 		if excess -= s.amount; excess <= 0 {

@@ -27,7 +27,7 @@ func Compile(texts []string) (Set, error) {
 			p.verb, rest = strings.ToUpper(verb), strings.TrimSpace(after)
 		}
 		if rest == "" || strings.Contains(rest, "://") || strings.Contains(rest, "?") {
-			return nil, fmt.Errorf(`Methods[%d] must be a name or "[VERB ][host]/path", with no scheme or query`, i)
+			return nil, fmt.Errorf(`%s[%d] must be a name or "[VERB ][host]/path", with no scheme or query`, "Methods", i)
 		}
 		p.name, p.path = strings.Split(strings.TrimSpace(text), "*"), strings.Split(rest, "*")
 		if slash := strings.IndexByte(rest, '/'); slash > 0 {
