@@ -15,6 +15,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/httptransport"
+	"github.com/retry/retry/internal/scenario"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -28,7 +29,7 @@ func inBubble(t *testing.T, name string, test func(t *testing.T)) {
 func newRetrier(t *testing.T, cfg retry.Config) *retry.Retrier {
 	t.Helper()
 	if cfg.Rand == nil {
-		cfg.Rand = seededRand(1)
+		cfg.Rand = scenario.Jitter(1)
 	}
 	r, err := retry.New(cfg)
 	require.NoError(t, err)

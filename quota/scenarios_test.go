@@ -2,8 +2,6 @@ package quota_test
 
 import (
 	"flag"
-	"math/rand/v2"
-	"sync"
 	"testing"
 	"testing/synctest"
 
@@ -14,17 +12,6 @@ import (
 )
 
 var seeds = flag.Uint64("seeds", 1, "how many seeds to run each scenario with")
-
-// seededRand is a jitter source for Config.Rand.
-func seededRand(seed uint64) func() float64 {
-	var mu sync.Mutex
-	source := rand.New(rand.NewPCG(seed, 1))
-	return func() float64 {
-		mu.Lock()
-		defer mu.Unlock()
-		return source.Float64()
-	}
-}
 
 // simulate runs a scenario in virtual time.
 func simulate(t *testing.T, run func() *scenario.Result) (result *scenario.Result) {
@@ -40,7 +27,7 @@ func TestScenariosReachTheirTargets(t *testing.T) {
 			t.Run(row.Name+"/"+protocol, func(t *testing.T) {
 				for seed := range *seeds {
 					figures := row.Judge(simulate(t, func() *scenario.Result {
-						return row.Run(seed, client(retry.Config{Limits: row.Limits, Rand: seededRand(seed)}))
+						return row.Run(seed, client(retry.Config{Limits: row.Limits, Rand: scenario.Jitter(seed)}))
 					}))
 					t.Log(figures)
 					for _, f := range figures {

@@ -62,7 +62,7 @@ func (q randomQuota) run(seed uint64, hold quota.HoldMode) *scenario.Result {
 	default:
 		server.Limiter = scenario.Bucket(float64(q.limit)/q.period.Seconds(), q.burst)
 	}
-	client := scenario.HTTP(retry.Config{Hold: hold, Rand: seededRand(seed)})
+	client := scenario.HTTP(retry.Config{Hold: hold, Rand: scenario.Jitter(seed)})
 	return scenario.Start(seed, server.Server(), client).Workers(q.workers, q.jobs).Wait()
 }
 

@@ -22,7 +22,7 @@ func eachSeed(t *testing.T, name string, server func() scenario.Server, load fun
 	t.Run(name, func(t *testing.T) {
 		for seed := range *seeds {
 			check(t, simulate(t, func() *scenario.Result {
-				run := scenario.Start(seed, server(), scenario.HTTP(retry.Config{Rand: seededRand(seed)}))
+				run := scenario.Start(seed, server(), scenario.HTTP(retry.Config{Rand: scenario.Jitter(seed)}))
 				load(run)
 				return run.Wait()
 			}))
@@ -108,7 +108,7 @@ func TestWorkersKeepTheirSpeedUnderRandomFailuresAfterAnOutage(t *testing.T) {
 						server := scenario.Failing(status, func(run *scenario.Run, _ scenario.Request) bool {
 							return run.Now() < 10*sec || run.Float64() < share
 						})
-						client := scenario.HTTP(retry.Config{Hold: hold, Rand: seededRand(seed)})
+						client := scenario.HTTP(retry.Config{Hold: hold, Rand: scenario.Jitter(seed)})
 						return simulate(t, func() *scenario.Result {
 							return scenario.Start(seed, server, client).Workers(40, 5000).Wait()
 						}).Calls[4900].Start
@@ -190,7 +190,7 @@ func TestSmallPoolSharesToo(t *testing.T) {
 		run := func(hold quota.HoldMode) *scenario.Result {
 			return simulate(t, func() *scenario.Result {
 				server := scenario.Quota{Limiter: scenario.FixedWindow(60, time.Minute, 0)}.Server()
-				return scenario.Start(seed, server, scenario.HTTP(retry.Config{Hold: hold, Rand: seededRand(seed)})).Workers(6, 1200).Wait()
+				return scenario.Start(seed, server, scenario.HTTP(retry.Config{Hold: hold, Rand: scenario.Jitter(seed)})).Workers(6, 1200).Wait()
 			})
 		}
 		ours, alone := run(quota.HoldWait), run(quota.HoldOff)

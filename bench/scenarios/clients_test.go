@@ -3,10 +3,8 @@ package scenarios_test
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net/http"
 	"strconv"
-	"sync"
 	"time"
 
 	awsretry "github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -59,7 +57,7 @@ func libraries() []library {
 
 func ours(name string, adapter func(retry.Config) scenario.Client) library {
 	return library{name, true, func(seed uint64, limits []quota.Limit) scenario.Client {
-		return adapter(retry.Config{Limits: limits, Rand: jitter(seed)})
+		return adapter(retry.Config{Limits: limits, Rand: scenario.Jitter(seed)})
 	}}
 }
 
@@ -67,16 +65,6 @@ func peer(name string, wrap func(http.RoundTripper, []quota.Limit) http.RoundTri
 	return library{name, false, func(_ uint64, limits []quota.Limit) scenario.Client {
 		return scenario.Transport(func(base http.RoundTripper) http.RoundTripper { return wrap(base, limits) })
 	}}
-}
-
-func jitter(seed uint64) func() float64 {
-	var mu sync.Mutex
-	source := rand.New(rand.NewPCG(seed, 1))
-	return func() float64 {
-		mu.Lock()
-		defer mu.Unlock()
-		return source.Float64()
-	}
 }
 
 type roundTripFunc func(*http.Request) (*http.Response, error)

@@ -62,7 +62,7 @@ func loneWaits(t *testing.T, lib library, refusal scenario.Reply) (waits []time.
 
 // formulaWaits is min(max, initial·2^n + jitter) for the seed's draws.
 func formulaWaits() (waits []time.Duration) {
-	draw := jitter(*seed)
+	draw := scenario.Jitter(*seed)
 	for n := range attempts - 1 {
 		waits = append(waits, min(maxWait, firstWait<<n+time.Duration(draw()*float64(time.Second))))
 	}

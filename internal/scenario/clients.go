@@ -2,8 +2,10 @@ package scenario
 
 import (
 	"context"
+	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -94,6 +96,17 @@ func statusOf(reply Reply, err error) error {
 		s, _ = s.WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(time.Duration(seconds) * time.Second)})
 	}
 	return s.Err()
+}
+
+// Jitter is a seeded source for retry.Config.Rand.
+func Jitter(seed uint64) func() float64 {
+	var mu sync.Mutex
+	source := rand.New(rand.NewPCG(seed, 1))
+	return func() float64 {
+		mu.Lock()
+		defer mu.Unlock()
+		return source.Float64()
+	}
 }
 
 func mustNew(cfg retry.Config) *retry.Retrier {
