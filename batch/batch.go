@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	"github.com/retry/retry/internal/flight"
 )
@@ -30,6 +31,8 @@ type Batcher[K comparable, V any] struct {
 	invalid error
 	fetch   func(context.Context, []K) ([]V, error)
 	blame   func(error) (K, bool)
+	// spares counts the spare checks that are running or found no valid key.
+	spares atomic.Int64
 
 	// common is the only lane, unless callers are partitioned.
 	common *lane[K, V]

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry/batch"
+	"github.com/retry/retry/cache"
 )
 
 func TestConcurrentGetsShareBatchesWithoutDuplicates(t *testing.T) {
@@ -219,4 +221,40 @@ func TestAKeyCostsUnderTwoAllocations(t *testing.T) {
 	b := batch.New(20, func(_ context.Context, keys []int) ([]int, error) { return keys, nil })
 	keys := upTo(1000)
 	assert.Less(t, testing.AllocsPerRun(10, func() { b.GetMany(t.Context(), keys) }), 2000.0)
+}
+
+func TestAKeyThatIsQueuedForLongIsNotSentTwiceInABatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := new(api)
+		b := batch.New(20, a.fetch, batch.Linger(time.Minute))
+		ctx, leave := context.WithCancel(t.Context())
+		start(ctx, b, 1)
+		second := start(t.Context(), b, 1)
+		leave()
+		time.Sleep(45 * time.Second)
+		expect(t.Context(), t, b, 1)
+		assert.NoError(t, (<-second).Err)
+		assert.Equal(t, [][]int{{1}}, a.seen())
+	})
+}
+
+func TestACacheInFrontDoesNotKeepWhatWasFetchedBeforeADrop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var version atomic.Int64
+		b := batch.New(20, func(_ context.Context, keys []string) ([]int64, error) {
+			read := version.Load()
+			time.Sleep(latency)
+			return slices.Repeat([]int64{read}, len(keys)), nil
+		})
+		versions := cache.New[int64](time.Hour)
+		get := versions.Wrap(b.Get)
+		go get(t.Context(), "doc") //nolint:errcheck // It is only there to be in flight.
+		time.Sleep(latency / 2)
+
+		version.Add(1)
+		assert.NoError(t, versions.Drop(t.Context(), "doc"))
+		got, err := get(t.Context(), "doc")
+		assert.NoError(t, err)
+		assert.EqualValues(t, 1, got)
+	})
 }

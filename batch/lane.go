@@ -43,7 +43,7 @@ type lane[K comparable, V any] struct {
 
 func newLane[K comparable, V any](b *Batcher[K, V], name string) *lane[K, V] {
 	l := &lane[K, V]{batcher: b, name: name, values: context.Background()}
-	l.flights.Clock = b.clock
+	l.flights.Clock, l.flights.Unkept = b.clock, true
 	return l
 }
 
@@ -59,7 +59,7 @@ func (l *lane[K, V]) add(ctx context.Context, keys []K, tickets []flight.Ticket[
 		if n := len(l.queue); n%b.size > 0 {
 			beside = l.queue[n-1]
 		}
-		if tickets[i] = l.flights.Join(key, beside); tickets[i].First {
+		if tickets[i] = l.flights.Join(ctx, key, beside); tickets[i].First {
 			if l.queue == nil {
 				l.queue = make([]*flight.Call[K, V], 0, min(b.size, 128))
 			}

@@ -3,6 +3,7 @@ package batch
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -11,9 +12,14 @@ import (
 	"github.com/retry/retry/internal/flight"
 )
 
-// spotChecks is how many single keys must fail just as their batch did before
-// the request itself is taken to be invalid.
-const spotChecks = 4
+const (
+	// spotChecks is how many single keys must fail just as their batch did before
+	// the request itself is taken to be invalid. The last is one known to be sound.
+	spotChecks = 4
+	// spareChecks is how many more a Batcher may waste, in its whole life, for want
+	// of a sound key. Only trying a key can then show that it is valid.
+	spareChecks = 16
+)
 
 // request gets the answers for one batch, in as many fetches as that takes.
 type request[K comparable, V any] struct {
@@ -75,28 +81,41 @@ func (r *request[K, V]) search(ctx context.Context, err error) {
 // sharedFault tells a fault of the whole request, such as a wrong field mask,
 // from that of a key. It returns the error that all callers should get, if any.
 func (r *request[K, V]) sharedFault(ctx context.Context, batchErr error) error {
-	for i := range spotChecks {
+	spares, borrowed := &r.lane.batcher.spares, int64(0)
+	for i := uint8(0); ; i++ {
 		left := r.wanted(r.calls)
 		if len(left) == 0 {
 			return nil
 		}
-		// Bad keys tend to be neighbours, so the checks are spread out.
-		probe := left[len(left)*i/spotChecks:][:1]
-		if sound := r.soundKey(); sound != nil && i == spotChecks-1 && len(left) > 1 {
+		// Bad keys tend to be neighbours, so each check halves the gaps between earlier ones.
+		probe := left[len(left)*int(bits.Reverse8(i))/256:][:1]
+		sound := r.soundKey()
+		decisive := sound != nil && i >= spotChecks-1
+		if decisive && len(left) > 1 {
 			probe = []*flight.Call[K, V]{{Key: *sound}}
+		} else if !decisive && i >= spotChecks {
+			if spares.Add(1) > spareChecks {
+				spares.Add(-1)
+				return batchErr
+			}
+			borrowed++
 		}
 		err := r.fetch(ctx, probe)
-		if err == nil {
+		if err != nil {
+			if code := r.code(err); code != codes.InvalidArgument && code != codes.NotFound {
+				spares.Add(-borrowed)
+				return err
+			}
+			r.fail(probe, err)
+		}
+		if err == nil || err.Error() != batchErr.Error() {
+			spares.Add(-borrowed)
 			return nil
 		}
-		if code := r.code(err); code != codes.InvalidArgument && code != codes.NotFound {
-			return err
-		}
-		if r.fail(probe, err); err.Error() != batchErr.Error() {
-			return nil
+		if decisive {
+			return batchErr
 		}
 	}
-	return batchErr
 }
 
 func (r *request[K, V]) code(err error) codes.Code { return r.lane.batcher.retrier.Classify(err).Code }

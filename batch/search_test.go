@@ -109,7 +109,7 @@ func TestAnUnhelpfulCulpritFallsBackToTheSearch(t *testing.T) {
 
 func TestAFaultOfTheWholeRequestCostsFiveRequestsABatch(t *testing.T) {
 	for _, size := range []int{20, 500} {
-		for _, workedBefore := range []bool{false, true} {
+		for workedBefore, once := range map[bool]int{false: 16, true: 0} {
 			synctest.Test(t, func(t *testing.T) {
 				a := rejecting(errInvalid, upTo(2*size)...)
 				b := batch.New(size, a.fetch)
@@ -117,11 +117,27 @@ func TestAFaultOfTheWholeRequestCostsFiveRequestsABatch(t *testing.T) {
 					expect(t.Context(), t, b, -1)
 					*a = api{check: func(context.Context, []int) error { return errInvalid }}
 				}
-				expectMany(t, b, 2*size, errInvalid, upTo(2*size)...)
-				assert.Len(t, a.seen(), 10)
+				for round := 1; round <= 3; round++ {
+					expectMany(t, b, 2*size, errInvalid, upTo(2*size)...)
+					assert.Len(t, a.seen(), once+round*2*5)
+				}
 			})
 		}
 	}
+}
+
+func TestALoneValidKeyIsFoundBeforeAnyFetchHasSucceeded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// A partition forgets what it fetched when its callers have left.
+		a := new(api)
+		b := batch.New(20, a.fetch, batch.Partition(func(context.Context) string { return "" }))
+		for valid := range 20 {
+			bad := slices.Delete(upTo(20), valid, valid+1)
+			expectMany(t, batch.New(20, rejecting(errInvalid, bad...).fetch), 20, errInvalid, bad...)
+			a.check = rejecting(errInvalid, bad...).check
+			expectMany(t, b, 20, errInvalid, bad...)
+		}
+	})
 }
 
 func TestOtherFailuresNeverSplitABatchAndAreNotKept(t *testing.T) {

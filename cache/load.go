@@ -37,7 +37,7 @@ func (c *Cache[V]) miss(ctx context.Context, key string, load func(context.Conte
 		c.flights.Unlock()
 		return e.value, e.err
 	}
-	ticket := c.flights.Join(key, nil)
+	ticket := c.flights.Join(ctx, key, nil)
 	if ticket.First {
 		f := &fill[V]{cache: c, call: ticket.Call, load: load}
 		f.fallback = c.memory.get(key)
@@ -128,7 +128,7 @@ func (f *fill[V]) callLoad(ctx context.Context) *entry[V] {
 		defer cancel()
 	}
 	c.loads.Add(1)
-	value, err := f.load(ctx)
+	value, err := f.load(flight.Keeping(ctx))
 	now := c.now()
 	if f.err = err; err == nil {
 		f.value = value

@@ -117,14 +117,18 @@ func (p *probe) unshared() {
 func (p *probe) expiry() {
 	value := []byte("value")
 	p.set("tiny", value, time.Nanosecond)
-	p.set("short", value, 2*time.Second)
 	p.set("shortened", value, time.Minute)
 	p.set("shortened", value, 2*time.Second)
 	p.set("extended", value, 2*time.Second)
 	p.set("extended", value, time.Minute)
 	p.set("longest", value, math.MaxInt64)
+	began := time.Now()
+	p.set("short", value, 2*time.Second)
 	p.advance(500 * time.Millisecond)
-	p.expect("short", value)
+	// On a busy machine, a real server's entry may have had its time by now.
+	if _, found, err := p.store.Get(p.ctx, p.prefix+"short"); (err != nil || !found) && time.Since(began) < time.Second {
+		p.expect("short", value)
+	}
 	p.advance(2600 * time.Millisecond) // A store may round up to whole seconds.
 	p.get("tiny", false)
 	p.get("short", false)

@@ -77,7 +77,7 @@ func TestNoNameWritesOutsideTheFolder(t *testing.T) {
 }
 
 func TestABadMaskCostsLittleAndWritesNothing(t *testing.T) {
-	for mask, budget := range map[string]int{"documents(content": 0, "documents(contnet)": 5, "documents(name)": 1} {
+	for mask, budget := range map[string]int{"documents(content": 0, "documents(contnet)": 21, "documents(name)": 1} {
 		synctest.Test(t, func(t *testing.T) {
 			folder := t.TempDir()
 			service, s := startStandIn(t)

@@ -18,7 +18,7 @@ import (
 // ErrPanic is matched by the error of a load that panicked or called runtime.Goexit.
 var ErrPanic = errors.New("the load panicked")
 
-// orphanAge is how long a call takes new waiters after its starter left.
+// orphanAge is how long a launched call takes new waiters after its starter left.
 // Without an end, overlapping waiters would keep a hung load alive for ever.
 const orphanAge = 30 * time.Second
 
@@ -26,6 +26,9 @@ const orphanAge = 30 * time.Second
 // guard more, must be held for everything but Wait.
 type Group[K comparable, V any] struct {
 	Clock clock.Clock
+	// Unkept says that the owner keeps no values, and so is never told to forget
+	// one. A caller marked by [Keeping] then joins no call that is launched.
+	Unkept bool
 
 	mu    sync.Mutex
 	calls map[K]*Call[K, V]
@@ -103,9 +106,9 @@ func (g *Group[K, V]) Unlock() {
 
 // Join adds a waiter to the call for key, who must then Wait or Leave. A new
 // call is expected to finish along with beside, which may be nil.
-func (g *Group[K, V]) Join(key K, beside *Call[K, V]) Ticket[K, V] {
+func (g *Group[K, V]) Join(ctx context.Context, key K, beside *Call[K, V]) Ticket[K, V] {
 	if c := g.calls[key]; c != nil {
-		if c.deserted == nil || g.Clock.Since(*c.deserted) < orphanAge {
+		if g.mayJoin(ctx, c) {
 			c.waiters++
 			return Ticket[K, V]{c, false, c.listen()}
 		}
@@ -121,6 +124,22 @@ func (g *Group[K, V]) Join(key K, beside *Call[K, V]) Ticket[K, V] {
 	g.calls[key] = c
 	return Ticket[K, V]{c, true, c.listen()}
 }
+
+func (g *Group[K, V]) mayJoin(ctx context.Context, c *Call[K, V]) bool {
+	switch {
+	case c.load == nil:
+		return true
+	case c.deserted != nil && g.Clock.Since(*c.deserted) >= orphanAge:
+		return false
+	}
+	return !g.Unkept || ctx.Value(keeperKey{}) == nil
+}
+
+type keeperKey struct{}
+
+// Keeping marks the context of a load whose value will be kept. It must not be
+// given one that was asked for earlier, which may be from before a change.
+func Keeping(ctx context.Context) context.Context { return context.WithValue(ctx, keeperKey{}, true) }
 
 // Wait returns the call's result, or leaves the call if ctx ends first.
 func (g *Group[K, V]) Wait(ctx context.Context, t Ticket[K, V]) (V, error) {
