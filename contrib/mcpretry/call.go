@@ -31,6 +31,8 @@ type attempt struct {
 	tool string
 	// traced asks for evidence of whether anything was sent.
 	traced bool
+	// mayLogIn lets a refusal prompt the user to authorize.
+	mayLogIn bool
 	// opened, if set, is called when the server has taken the message.
 	opened func()
 	timer  timer
@@ -45,7 +47,7 @@ func (c *conn) newAttempt(m *message, r *remote) *attempt {
 	a := &attempt{remote: r, msg: m.answer}
 	if m.answer == nil {
 		if m.isCall {
-			a.id, _ = jsonrpc.MakeID(float64(c.lastID.Add(1))) // A number is always valid.
+			a.id = c.newID()
 		}
 		a.msg = &jsonrpc.Request{ID: a.id, Method: m.method, Params: m.params}
 	}
@@ -71,7 +73,7 @@ func (c *conn) send(ctx context.Context, m *message) (json.RawMessage, error) {
 	defer context.AfterFunc(c.life, func() { cancel(context.Cause(c.life)) })()
 
 	k := &call{message: m, conn: c, ctx: ctx}
-	path := "/" + m.method
+	retrier, path := c.retrier, "/"+m.method
 	if m.isCall {
 		h := m.head()
 		if h.Meta.ProgressToken != nil {
@@ -81,10 +83,10 @@ func (c *conn) send(ctx context.Context, m *message) (json.RawMessage, error) {
 			k.tool, path = h.Name, "/"+methodCallTool+"/"+h.Name
 		}
 	} else if m.answer != nil {
-		path = "/response"
+		retrier = nil // No limit or hold may queue it behind the call that needs it.
 	}
-	k.engine.Begin(ctx, c.retrier, &retry.Target{
-		Protocol: retry.MCP, Host: c.host, Method: path, Request: k, Streaming: true, Unheld: m.handshake || m.answer != nil,
+	k.engine.Begin(ctx, retrier, &retry.Target{
+		Protocol: retry.MCP, Host: c.host, Method: path, Request: k, Streaming: true, Unheld: m.handshake,
 		AttemptTimeout: firstTimeout, MaxAttemptTimeout: longestTimeout,
 	})
 	defer k.engine.End()
@@ -142,7 +144,7 @@ func (k *call) run() (json.RawMessage, error) {
 func (k *call) try(ctx context.Context, r *remote) (*attempt, *policy.Failure) {
 	c := k.conn
 	a := c.newAttempt(k.message, r)
-	a.tool, a.traced = k.tool, !k.engine.Idempotent()
+	a.tool, a.traced, a.mayLogIn = k.tool, !k.engine.Idempotent(), !k.unasked
 	limit, set := c.toolLimits[k.tool]
 	if !set {
 		limit = c.progressLimit
@@ -207,8 +209,11 @@ func (k *call) fail(ctx context.Context, f *policy.Failure) error {
 	}
 	if k.consulted && f.Fate == policy.FateUnknown && !f.Final && policy.Lookup(f.Code).Action != policy.Stop {
 		if _, known := k.conn.tools.lookup(k.tool); !known {
-			// The decision turns on annotations that haven't arrived.
-			k.conn.listTools(ctx)
+			// The decision turns on annotations that haven't arrived. The attempt may have timed out.
+			listing, stop := context.WithTimeout(context.WithoutCancel(ctx), listPatience)
+			defer stop()
+			defer context.AfterFunc(k.engine.Context(), stop)()
+			k.conn.listTools(listing)
 		}
 	}
 	return k.engine.Fail(*f)

@@ -76,6 +76,11 @@ func newConn(ctx context.Context, o options) *conn {
 	return c
 }
 
+func (c *conn) newID() jsonrpc.ID {
+	id, _ := jsonrpc.MakeID(float64(c.lastID.Add(1))) // A number is always valid.
+	return id
+}
+
 func (c *conn) SessionID() string { return c.handshake.current.Load().id }
 
 // Close leaves closing the link, which may block, to Read: the SDK waits for
@@ -113,7 +118,9 @@ func (c *conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 	case *jsonrpc.Request:
 		err = c.forward(ctx, msg)
 	case *jsonrpc.Response:
-		_, err = c.send(ctx, &message{answer: msg, pinned: c.timers.answered(msg.ID)})
+		q := c.timers.answered(msg.ID)
+		defer c.timers.resume(q.paused...) // The server waits until the answer has arrived.
+		_, err = c.send(ctx, &message{answer: &jsonrpc.Response{ID: q.id, Result: msg.Result, Error: msg.Error}, pinned: q.remote})
 	}
 	if err != nil {
 		return rejection{err}
@@ -157,7 +164,16 @@ func (c *conn) forward(ctx context.Context, req *jsonrpc.Request) error {
 func (c *conn) receive(req *jsonrpc.Request, r *remote, from *attempt) {
 	switch {
 	case req.IsCall():
-		c.timers.asked(req, r, from)
+		// Each of the server's sessions counts from the start, and the SDK drops an id that is in use.
+		local := c.newID()
+		if isNew := c.timers.asked(local, req, r, from); !isNew {
+			return
+		}
+		req.ID = local
+	case req.Method == noticeCancelled:
+		if open := c.timers.renumber(req, r); !open {
+			return
+		}
 	case req.Method == noticeToolsChanged:
 		c.tools.forget()
 	case req.Method == noticeProgress:

@@ -126,6 +126,7 @@ func (f transportFunc) Connect(ctx context.Context) (mcp.Connection, error) { re
 // wrap returns a transport that connects to c, and has c send through inner.
 func (c *conn) wrap(inner mcp.Transport) (mcp.Transport, error) {
 	var err error
+	keepsContext := false
 	c.host, c.credential = "local", fmt.Sprintf("%p", c)
 	switch t := inner.(type) {
 	case *mcp.LoggingTransport:
@@ -139,10 +140,14 @@ func (c *conn) wrap(inner mcp.Transport) (mcp.Transport, error) {
 		return transportFunc(func(context.Context) (mcp.Connection, error) { return c, nil }), err
 	case *mcp.SSEClientTransport:
 		c.host, err = hostOf(t.Endpoint)
+		keepsContext = true
 	case *mcp.CommandTransport:
 		c.host = filepath.Base(t.Command.Path)
 	}
 	return transportFunc(func(ctx context.Context) (mcp.Connection, error) {
+		if keepsContext { // Its stream would end with the context of Connect.
+			ctx = c.life
+		}
 		pipe, err := inner.Connect(ctx)
 		if err != nil {
 			return nil, err

@@ -177,6 +177,17 @@ func (c *conn) awaitSession(ctx context.Context) error {
 	}
 }
 
+// insistOnSession rebuilds a lost session for as long as its failures may pass.
+// After any other, the next call tries again.
+func (c *conn) insistOnSession() {
+	for failures := 0; ; failures++ {
+		failed, ok := errors.AsType[*retry.Error](c.awaitSession(c.life))
+		if !ok || !passing(failed.Code) || !sleep(c.life, reopenDelay(failures, failed.Wait)) {
+			return
+		}
+	}
+}
+
 // rebuild repeats the handshake. Each step is retried by itself: starting over
 // would never get past a rate limit that has room for only one of them.
 func (c *conn) rebuild() error {

@@ -219,10 +219,10 @@ func (t *trip) RoundTrip(req *http.Request) (*http.Response, error) {
 	if t.lost = t.attempt.remote.id != "" && deniesSession(resp.StatusCode, body); t.lost {
 		t.failure = asLost(t.failure)
 	}
-	// Only a call may prompt the user to authorize, and only once.
+	// An attempt prompts the user to authorize only once.
 	needsAuth := t.failure.Code == codes.Unauthenticated || t.failure.Code == codes.PermissionDenied
 	challenge := resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden
-	if needsAuth && challenge && t.link.transport.OAuthHandler != nil && t.attempt.id.IsValid() && !authorized {
+	if needsAuth && challenge && t.link.transport.OAuthHandler != nil && t.attempt.mayLogIn && !authorized {
 		t.resume = t.link.conn.timers.pause(&t.attempt.timer)
 		t.connected.Store(false)
 		t.dialing.Store(false)

@@ -23,8 +23,8 @@ const (
 // keepOpen runs a long-lived stream in the background until ctx ends, and opens
 // it again whenever it ends or meets a passing failure. No call waits on it, so
 // it has no timeout and no last attempt. keepOpen returns once the first try has
-// called opened or failed.
-func keepOpen(ctx context.Context, run func(opened func()) *policy.Failure) {
+// called opened or failed. A try that reports news starts the backoff afresh.
+func keepOpen(ctx context.Context, run func(opened func()) (news bool, end *policy.Failure)) {
 	tried := make(chan struct{})
 	opened := sync.OnceFunc(func() { close(tried) })
 	go func() {
@@ -32,9 +32,10 @@ func keepOpen(ctx context.Context, run func(opened func()) *policy.Failure) {
 		offered := false
 		for failures := 0; ; failures++ {
 			start := time.Now()
-			f := cmp.Or(run(opened), cutOff(io.EOF))
+			news, f := run(opened)
+			f = cmp.Or(f, cutOff(io.EOF))
 			opened()
-			if time.Since(start) >= steadyAfter {
+			if news || time.Since(start) >= steadyAfter {
 				failures, offered = 0, true
 			}
 			if !offered && !mayClear(f) || !sleep(ctx, reopenDelay(failures, f.Wait)) {
@@ -71,9 +72,9 @@ func sleep(ctx context.Context, d time.Duration) bool {
 func (c *conn) subscribe(ctx context.Context, m *message) {
 	listening, stop := context.WithCancel(c.life)
 	context.AfterFunc(ctx, stop)
-	keepOpen(listening, func(opened func()) *policy.Failure {
+	keepOpen(listening, func(opened func()) (bool, *policy.Failure) {
 		a := c.newAttempt(m, c.handshake.current.Load())
-		a.opened = opened
-		return c.exchange(listening, a)
+		a.opened, a.mayLogIn = opened, true
+		return false, c.exchange(listening, a)
 	})
 }

@@ -22,6 +22,8 @@ type message struct {
 	pinned *remote
 	// handshake is set for the steps that open a session.
 	handshake bool
+	// unasked is set for a call of this package's own, which is not worth a login.
+	unasked bool
 }
 
 func newMessage(req *jsonrpc.Request) *message {

@@ -129,6 +129,19 @@ func TestOlderSSETransport(t *testing.T) {
 	})
 }
 
+func TestOlderSSETransportOutlivesTheContextOfConnect(t *testing.T) {
+	each(t, allModes[:1], func(t *testing.T, s *server) {
+		old := retrytest.NewHTTP(t, retrytest.Handler(mcp.NewSSEHandler(func(*http.Request) *mcp.Server { return s.sdk }, nil)))
+		ctx, cancel := context.WithCancel(t.Context())
+		session, err := mcpretry.Connect(ctx, newClient(nil), &mcp.SSEClientTransport{Endpoint: old.URL, HTTPClient: &http.Client{Transport: old.Transport()}})
+		cancel()
+		require.NoError(t, err)
+		synctest.Wait()
+		works(t, session, "read")
+		require.NoError(t, session.Close())
+	})
+}
+
 const serveStdio = "MCPRETRY_TEST_SERVE_STDIO"
 
 func TestCommand(t *testing.T) {

@@ -144,7 +144,7 @@ func (l *httpLink) listen(r *remote) {
 		at      position
 		offered bool
 	)
-	keepOpen(r.ctx, func(opened func()) *policy.Failure {
+	keepOpen(r.ctx, func(opened func()) (bool, *policy.Failure) {
 		t := l.bodiless(http.MethodGet, r)
 		t.lastEventID = at.lastEventID
 		defer t.release()
@@ -153,24 +153,24 @@ func (l *httpLink) listen(r *remote) {
 		case t.lost && offered:
 			// Notifications must resume even if no call comes to find the session gone.
 			r.lose()
-			_ = l.conn.awaitSession(l.conn.life) // The next call tries again.
-			return failure
+			l.conn.insistOnSession()
+			return false, failure
 		case t.lost || failure == nil && !t.isStream():
-			return &policy.Failure{Final: true} // The server has no such stream.
+			return false, &policy.Failure{Final: true} // The server has no such stream.
 		case failure != nil && offered && !mayClear(failure):
 			at = position{} // It may have dropped those events, or not yet noticed the break.
-			return nil
+			return false, nil
 		case failure != nil:
-			return failure
+			return false, failure
 		}
 		offered = true
 		opened()
 		if failure = l.readEvents(t, nil, &at); failure.Final {
 			at = position{} // Resuming would bring the same oversized event.
-			return nil
+			return false, nil
 		}
 		failure.Wait = at.retry
-		return failure
+		return at.lastEventID != t.lastEventID, failure
 	})
 }
 

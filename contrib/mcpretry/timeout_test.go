@@ -87,6 +87,17 @@ func TestSilentToolIsCancelledAndRetried(t *testing.T) {
 	})
 }
 
+func TestTimeoutIsRetriedAfterARebuildDroppedTheAnnotations(t *testing.T) {
+	each(t, sessionModes, func(t *testing.T, s *server) {
+		session := s.connect()
+		works(t, session, "read")
+		s.forgetSessions()
+		s.stallRuns(2)
+		works(t, session, "read")
+		require.EqualValues(t, 3, s.runs.Load())
+	})
+}
+
 func TestProgressRestartsTheClock(t *testing.T) {
 	for _, token := range []any{nil, "a<b", 7} {
 		each(t, progressModes, func(t *testing.T, s *server) {

@@ -29,15 +29,17 @@ func (t *timer) restart(delta int) {
 // timers keeps timeouts from firing while a call makes progress, or while it is
 // the server that waits for the client.
 type timers struct {
-	mu        sync.Mutex
-	running   map[*timer]struct{}
-	byToken   map[string]*timer
+	mu      sync.Mutex
+	running map[*timer]struct{}
+	byToken map[string]*timer
+	// questions are keyed by the id that the SDK is given for them.
 	questions map[jsonrpc.ID]question
 }
 
 // question is a request from the server that the client has yet to answer.
 type question struct {
 	remote *remote
+	id     jsonrpc.ID
 	paused []*timer
 }
 
@@ -82,24 +84,29 @@ func (ts *timers) progress(notice *jsonrpc.Request, from *attempt) (ours bool) {
 
 // pause suspends one timeout until the result is called.
 func (ts *timers) pause(t *timer) (resume func()) {
-	change := func(delta int) {
-		ts.mu.Lock()
-		defer ts.mu.Unlock()
-		t.restart(delta)
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	t.restart(1)
+	return func() { ts.resume(t) }
+}
+
+func (ts *timers) resume(paused ...*timer) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for _, t := range paused {
+		t.restart(-1)
 	}
-	change(1)
-	return func() { change(-1) }
 }
 
 // asked suspends the timeout of the attempt that a question came from, as a
 // person may take long to answer. If that is not known, it suspends them all.
-func (ts *timers) asked(req *jsonrpc.Request, r *remote, from *attempt) {
+func (ts *timers) asked(local jsonrpc.ID, req *jsonrpc.Request, r *remote, from *attempt) (isNew bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if _, open := ts.questions[req.ID]; open {
-		return // The SDK refuses an id that is in use.
+	if ts.find(r, req.ID).IsValid() {
+		return false // A resumed stream has repeated it.
 	}
-	q := question{remote: r}
+	q := question{remote: r, id: req.ID}
 	switch {
 	case req.Method == methodPing: // It says nothing about any call.
 	case from != nil:
@@ -115,17 +122,40 @@ func (ts *timers) asked(req *jsonrpc.Request, r *remote, from *attempt) {
 	if ts.questions == nil {
 		ts.questions = map[jsonrpc.ID]question{}
 	}
-	ts.questions[req.ID] = q
+	ts.questions[local] = q
+	return true
 }
 
-// answered undoes asked, and returns the session that asked.
-func (ts *timers) answered(id jsonrpc.ID) *remote {
+// find returns the SDK's id for an open question. The mutex must be held.
+func (ts *timers) find(r *remote, id jsonrpc.ID) jsonrpc.ID {
+	for local, q := range ts.questions {
+		if q.remote == r && q.id == id {
+			return local
+		}
+	}
+	return jsonrpc.ID{}
+}
+
+// renumber makes a notice that withdraws a question name it as the SDK knows it.
+func (ts *timers) renumber(notice *jsonrpc.Request, r *remote) (open bool) {
+	var params map[string]any
+	_ = json.Unmarshal(notice.Params, &params) // Without an id it is about nothing.
+	id, _ := jsonrpc.MakeID(params["requestId"])
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	local := ts.find(r, id)
+	if local.IsValid() {
+		params["requestId"] = local.Raw()
+		notice.Params = encode(params)
+	}
+	return local.IsValid()
+}
+
+// answered closes a question, whose timeouts the caller must resume.
+func (ts *timers) answered(id jsonrpc.ID) question {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	q := ts.questions[id]
 	delete(ts.questions, id)
-	for _, t := range q.paused {
-		t.restart(-1)
-	}
-	return q.remote
+	return q
 }

@@ -109,7 +109,7 @@ func (c *conn) listTools(ctx context.Context) {
 		var page struct {
 			Next string `json:"nextCursor"`
 		}
-		result, err := c.send(ctx, &message{method: methodListTools, params: encode(params), isCall: true})
+		result, err := c.send(ctx, &message{method: methodListTools, params: encode(params), isCall: true, unasked: true})
 		if err != nil || json.Unmarshal(result, &page) != nil || page.Next == "" || page.Next == params["cursor"] {
 			return
 		}
