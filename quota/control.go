@@ -29,6 +29,9 @@ type control struct {
 	statedUntil instant
 	// delayedAt is the last time that a call had to wait.
 	delayedAt instant
+	// lossy says that calls have failed on the client although the server was
+	// taking some. Delay then costs more than refusals do.
+	lossy bool
 
 	// leases are the attempts sent in this epoch, the oldest first, from the
 	// grant numbered firstLease on. inFlight of them are still open.
@@ -44,6 +47,8 @@ type control struct {
 	// freshRefused the share of the latest such calls that did not.
 	freshServedAt instant
 	freshRefused  float64
+	// retryServed says that a retry has succeeded since the last probe did.
+	retryServed bool
 
 	probing   probing
 	memory    memory
@@ -86,6 +91,8 @@ type grant struct {
 	sentAt        instant
 	// fresh marks a call that has neither failed nor sat out the hold.
 	fresh bool
+	// retry marks one that has failed.
+	retry bool
 }
 
 func newControl(now instant, lag time.Duration, o *Outcome) control {
@@ -121,6 +128,11 @@ func (c *control) calm(now instant) bool {
 // waiter needs a probe by urgentAt.
 func (c *control) nextSend(now, urgentAt instant) instant {
 	c.advance(now)
+	if c.phase == pacing && now-c.pace.since > max(2*c.pace.length, 2*time.Second) && c.lossy {
+		// Calls come in bursts too short to speed the pace up, and none is refused.
+		c.startRamp(0, c.pace.lag)
+		c.admitted, c.openedAt = 0, now
+	}
 	next := c.nextInPhase(now, urgentAt)
 	if next > now && c.throttled && c.lag > slowLag {
 		// Each lesson costs a few lags, which short trouble can't make up for.
@@ -166,7 +178,7 @@ func (c *control) leaseTime() time.Duration {
 
 // send records an attempt by a call that first met the trouble at since.
 func (c *control) send(now instant, first bool, since instant) grant {
-	g := grant{epoch: c.epoch, number: c.firstLease + len(c.leases), sentAt: now, fresh: first && since >= c.openedAt}
+	g := grant{epoch: c.epoch, number: c.firstLease + len(c.leases), sentAt: now, fresh: first && since >= c.openedAt, retry: !first}
 	switch c.phase {
 	case held:
 		if c.probing.arrivals >= arrivalsPerProbe {
@@ -177,7 +189,7 @@ func (c *control) send(now instant, first bool, since instant) grant {
 	case ramping:
 		c.brake(g.number)
 	case pacing:
-		c.pace.sent(now)
+		c.pace.sent(now, c.lossy)
 	}
 	c.leases = append(c.leases, lease{sentAt: now, open: true})
 	c.inFlight++
@@ -223,6 +235,7 @@ func (c *control) settle(now instant, g grant, latency time.Duration, o *Outcome
 		}
 		return false
 	case Served:
+		c.retryServed = c.retryServed || g.retry
 		if g.fresh {
 			c.freshServedAt, c.freshRefused = now, c.freshRefused*15/16
 		}
@@ -249,8 +262,7 @@ func (c *control) settle(now instant, g grant, latency time.Duration, o *Outcome
 		if c.scatteredRefusal(now, g) {
 			c.close(now, g.sentAt)
 		}
-	case !g.fresh && !c.timingOut && now-c.freshServedAt < time.Second && c.freshRefused < 0.2:
-		// New calls are getting through, so this one fails for its own reasons.
+	case !g.fresh && c.onlyOldCallsFail(now):
 	case c.phase == ramping:
 		if c.rampRefused(g) {
 			c.close(now, g.sentAt)
@@ -259,6 +271,16 @@ func (c *control) settle(now instant, g grant, latency time.Duration, o *Outcome
 		c.paceRefused(now, g)
 	}
 	return false
+}
+
+// onlyOldCallsFail reports whether old calls seem to fail for their own reasons.
+// New calls also get through when they take each place that a rate limit frees,
+// so a ramp assumes no such thing of a quota, or of a server that took a retry.
+func (c *control) onlyOldCallsFail(now instant) bool {
+	if c.timingOut || c.phase == ramping && (c.throttled || c.retryServed) {
+		return false
+	}
+	return now-c.freshServedAt < time.Second && c.freshRefused < 0.2
 }
 
 func (c *control) accept(now instant, g grant, latency time.Duration) {
@@ -312,7 +334,7 @@ func (c *control) open(now, probedAt instant, latency time.Duration) {
 	p, m := &c.probing, &c.memory
 	closedFor, sinceOpened := probedAt-p.since, probedAt-c.openedAt
 	lag := cmp.Or(c.lag, min(latency, usualLag))
-	c.delayedAt, c.freshRefused = now, 0
+	c.delayedAt, c.freshRefused, c.retryServed = now, 0, false
 	switch {
 	case c.timingOut || c.challenge.scattered():
 		// Only the ramp keeps a server's queue short, or puts up with refusals.
