@@ -217,8 +217,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// serveGRPC takes the numbers of the parts that it is to start from and send.
-// A method named for parts gets each in a message of its own.
+// serveGRPC takes three messages for a method with Many in its name. One that ends
+// in Parts answers in three, from the one whose number it was sent.
 func (s *server) serveGRPC(_ any, stream grpc.ServerStream) error {
 	ctx := stream.Context()
 	id, _ := strconv.Atoi(metadata.ValueFromIncomingContext(ctx, idHeader)[0])
