@@ -121,7 +121,8 @@ type Rule struct {
 
 // Interactive returns a Config for serving user requests, where the default
 // first wait of a second would outlast the caller's patience: 3 attempts, waits
-// from 20 ms, a retry budget, and holds that fail at once.
+// from 20 ms, a retry budget, and holds that fail at once. Add an AttemptTimeout
+// if a server that has become slow should be held too.
 func Interactive() Config {
 	return Config{
 		Backoff:       backoff.Exponential{Initial: 20 * time.Millisecond, Max: 250 * time.Millisecond},

@@ -24,7 +24,7 @@ func (c *Call) Fail(f policy.Failure) error {
 	c.risky = !c.mayRepeat(got.Fate)
 	c.countInnerAttempts(got.inner)
 	action := c.actionFor(&got)
-	c.report(&c.ticket, &got, action)
+	c.report(&got, action)
 
 	switch {
 	case c.ctx.Err() != nil:
@@ -110,12 +110,12 @@ func (c *Call) countInnerAttempts(inner *Error) {
 }
 
 // report tells the shared state what a failure shows about the target.
-func (c *Call) report(ticket *quota.Ticket, got *reading, action policy.Action) {
+func (c *Call) report(got *reading, action policy.Action) {
 	// As in gRPC, a server's word not to retry costs the budget a token too.
 	refusedForGood := got.Final && got.inner == nil && (got.Fate == policy.Refused || got.Code == codes.Unavailable)
 	outcome := quota.Outcome{Answer: answerOf(&got.Failure), Retryable: action != policy.Stop || refusedForGood}
 	switch {
-	case got.Code == codes.Canceled || c.ctx.Err() != nil && got.Fate != policy.Refused:
+	case got.Code == codes.Canceled || got.inner != nil && got.inner.Err == nil || c.ctx.Err() != nil && got.Fate != policy.Refused:
 		outcome.Signal, outcome.Retryable = quota.Silent, false
 	case action == policy.Stop || got.Wait > c.retrier.maxStatedWait:
 		// Each caller should get such an answer for itself, and at once.
@@ -127,7 +127,7 @@ func (c *Call) report(ticket *quota.Ticket, got *reading, action policy.Action) 
 	case got.Code == codes.Unavailable || got.Unrecognized:
 		outcome.Signal = quota.Down
 	}
-	ticket.Fail(c.ctx, &outcome)
+	c.ticket.Fail(c.ctx, &outcome)
 }
 
 // nextWait is the backoff, with any stated wait as its floor.
@@ -175,8 +175,13 @@ func (c *Call) stop(reason Reason, stoppers ...error) *Error {
 	switch reason {
 	case Unsafe:
 		e.Advice, e.final = markAdvice, reason
-	case NotRetryable, BudgetSpent, Held, Limited, TooManyWaiters, BadOption:
+	case NotRetryable, BudgetSpent, Held, TooManyWaiters, BadOption:
 		e.final = reason
+	case Limited:
+		// An outer layer may have time for a wait that this attempt had not.
+		if e.Wait == 0 {
+			e.final = reason
+		}
 	default:
 		if c.risky {
 			e.final = Unsafe

@@ -3,6 +3,7 @@ package retry
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
@@ -32,11 +33,17 @@ func Race[T any](ctx context.Context, c *Call, try func(context.Context) (T, *po
 	c.ticket.EarnHedge()
 	r.start(ctx, c.ticket.HandOver())
 
-	timer := c.retrier.clock.NewTimer(c.settings.hedgeAfter)
+	slow := make(chan struct{}, 1)
+	timer := c.retrier.clock.AfterFunc(c.settings.hedgeAfter, func() { slow <- struct{}{} })
 	defer timer.Stop()
+	// notBefore is when the waits stated to failed attempts end.
+	var notBefore time.Time
 	for hedges := 0; ; {
 		select {
-		case <-timer.C():
+		case <-slow:
+			if !notBefore.IsZero() {
+				continue
+			}
 			ticket, ok := c.ticket.Hedge(ctx)
 			if !ok {
 				continue
@@ -52,20 +59,25 @@ func Race[T any](ctx context.Context, c *Call, try func(context.Context) (T, *po
 
 		case done := <-r.finished:
 			r.running = slices.DeleteFunc(r.running, func(other *runner[T]) bool { return other == done })
+			c.ticket = done.ticket // From here on, End releases it.
 			if done.failure != nil && len(r.running) > 0 {
 				got := c.retrier.read(*done.failure)
 				if action := c.actionFor(&got); action != policy.Stop {
-					c.report(&done.ticket, &got, action)
-					if got.Wait > 0 {
-						timer.Stop()
+					c.report(&got, action)
+					if end := c.Now().Add(got.Wait); got.Wait > 0 && end.After(notBefore) {
+						notBefore = end
 					}
+					done.ticket = c.ticket.HandOver()
 					r.drop(done)
 					continue
 				}
 			}
-			c.ticket, c.cancelAttempt = done.ticket, joinCancels(done.cancel, c.cancelAttempt)
+			c.cancelAttempt = joinCancels(done.cancel, c.cancelAttempt)
 			if done.panicked != nil {
 				panic(done.panicked)
+			}
+			if done.failure != nil && !notBefore.IsZero() {
+				done.failure.Wait = max(done.failure.Wait, notBefore.Sub(c.Now()))
 			}
 			return done.value, done.failure
 		}
@@ -89,7 +101,7 @@ type runner[T any] struct {
 }
 
 func (r *race[T]) start(ctx context.Context, ticket quota.Ticket) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx) //nolint:gosec // drop calls it, or the Call does for the winner.
 	run := &runner[T]{ticket: ticket, cancel: cancel}
 	r.running = append(r.running, run)
 	go func() {

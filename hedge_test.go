@@ -15,6 +15,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/quota"
+	"github.com/retry/retry/retrytest"
 )
 
 const hedgeAfter = 20 * time.Millisecond
@@ -43,6 +44,8 @@ func TestHedgedFunction(t *testing.T) {
 		"failed hedge is ignored": {attempts: []timed{slow, {ms, errFlaky}}, winner: 1, took: time.Second},
 		"final failure ends both": {attempts: []timed{slow, {ms, retry.Permanent(errFlaky)}}, took: 21 * ms},
 		"both fail, then a retry": {attempts: []timed{{40 * ms, errFlaky}, {ms, errFlaky}, quick}, winner: 3, took: 1050 * ms},
+		"a stated wait is kept":   {attempts: []timed{{40 * ms, errFlaky}, {ms, retry.After(time.Minute, errFlaky)}, quick}, winner: 3, took: time.Minute + 31*ms},
+		"the test preset":         {cfg: retrytest.Config(), attempts: []timed{quick}, winner: 1, took: 10 * ms},
 		"second hedge":            {cfg: retry.Config{Rules: twoHedges}, attempts: []timed{slow, slow, quick}, winner: 3, took: 50 * ms},
 		"never a write":           {opt: retry.AtMostOnce(), attempts: []timed{slow}, winner: 1, took: time.Second},
 		"never past MaxAttempts":  {cfg: retry.Config{MaxAttempts: 1}, attempts: []timed{slow}, winner: 1, took: time.Second},

@@ -35,6 +35,10 @@ const (
 	// New calls go first, but every so many turns the oldest waiter does. A pace
 	// may last for good, so it is fairer.
 	rampOldestEvery, paceOldestEvery = 8, 2
+	// hurry is the time to its deadline below which a call is in a hurry.
+	hurry = time.Second
+	// failFastWait is the longest that HoldFailFast lets a call wait.
+	failFastWait = 250 * time.Millisecond
 	// probeChoice bounds the search for the best probe.
 	probeChoice = 64
 )
@@ -96,15 +100,22 @@ func (h *hold) pass(w *wait, me *trace, now instant) (instant, *Refusal) {
 		c.noteArrival(now)
 	}
 	next := c.nextSend(now, min(h.urgentAt, h.urgency(me)))
-	if h.empty() && next <= now {
+	failFast := w.gate.cfg.Hold == HoldFailFast
+	me.hurried = me.failures == 0 && (failFast || me.deadline-now < hurry)
+	if h.empty() && next <= now || h.wavesThrough(me) {
 		h.let(me, now)
 		return now, nil
 	}
 
 	c.noteDelay(now)
-	hopeless := c.phase == held && c.inFlight == 0 && c.nextSend(now, now) >= me.deadline
-	if hopeless || w.gate.cfg.Hold == HoldFailFast {
+	// The first probe may be a burst's first call, and the rest deserve its answer.
+	hopeful := c.inFlight > 0 && c.probing.failedAt == longAgo
+	if c.phase == held && (failFast && !hopeful || c.inFlight == 0 && c.nextSend(now, now) >= me.deadline) {
 		return now, h.refusal(Held, now)
+	}
+	if failFast {
+		defer func(giveUpAt time.Time) { w.giveUpAt = giveUpAt }(w.giveUpAt)
+		w.giveUpAt = w.gate.epoch.Add(min(w.ownDeadline(now), now+failFastWait))
 	}
 	if !w.enlist() {
 		return now, h.refusal(TooManyWaiters, now)
@@ -117,18 +128,25 @@ func (h *hold) pass(w *wait, me *trace, now instant) (instant, *Refusal) {
 	h.urgentAt = min(h.urgentAt, h.urgency(me))
 	h.dispatch(now)
 
-	tr := h.watch.trouble
-	tr.unlock()
-	now, stayed := w.block(waiter.signal, now, never)
-	tr.mu.Lock()
-	if waiter.queue != nil {
-		waiter.leave()
-		h.dispatch(now)
-	}
+	defer func() {
+		if waiter.queue != nil {
+			h.control.lossy = h.control.lossy || h.control.phase != held
+			waiter.leave()
+			h.dispatch(now)
+		}
+	}()
+	now, stayed := w.block(h.watch.trouble, waiter.signal, now, never)
 	if !stayed && me.refusal == nil {
 		me.refusal = h.refusal(Held, now)
 	}
 	return now, me.refusal
+}
+
+// wavesThrough reports whether a call skips the ramp or the pace. One in a hurry would
+// be lost in the queue, while the server may well have room for it, and it adds
+// no retries. Only a server that is timing out must be spared it.
+func (h *hold) wavesThrough(me *trace) bool {
+	return me.hurried && h.control.phase != held && !h.control.timingOut
 }
 
 func (h *hold) refusal(kind RefusalKind, now instant) *Refusal {
@@ -147,11 +165,15 @@ func (h *hold) dispatch(now instant) {
 	next := never
 	for !h.empty() {
 		h.control.noteDelay(now)
-		if next = h.control.nextSend(now, h.urgentAt); next > now {
-			break
+		next = h.control.nextSend(now, h.urgentAt)
+		w := h.waiting.back
+		if w == nil || !h.wavesThrough(w.trace) {
+			if next > now {
+				break
+			}
+			w = h.pick(now)
 		}
 		next = never
-		w := h.pick(now)
 		w.leave()
 		h.let(w.trace, now)
 		w.wake()
@@ -175,7 +197,7 @@ func (h *hold) dispatch(now instant) {
 func (h *hold) tick() {
 	tr := h.watch.trouble
 	tr.mu.Lock()
-	defer tr.unlock()
+	defer tr.Unlock()
 	if h.timer != nil {
 		h.timerAt = longAgo
 		h.dispatch(tr.target.gate.now())
@@ -245,56 +267,5 @@ func (h *hold) hear(now instant, o *Outcome) {
 	case Throttled, Down, TimedOut:
 		h.last = o.Answer
 		h.control.noteAnswer(now, o)
-	}
-}
-
-// noteStatedWait extends a waiter's patience by the first stated wait that it
-// hears of. Later ones don't, or a server that always states one would keep it
-// for ever.
-func (h *hold) noteStatedWait(me *trace, now instant) {
-	if until := h.control.statedUntil; until > now && me.statedUntil < max(me.since, h.servedAt) {
-		me.statedUntil = until
-	}
-}
-
-// dueAt returns when a waiter would have given up by itself.
-func (h *hold) dueAt(me *trace) instant {
-	s := me.schedule
-	if s.Waits >= never/2 {
-		return never
-	}
-	start := max(me.since, h.servedAt)
-	perRetry := func(d time.Duration) time.Duration {
-		return time.Duration(min(float64(d)*float64(s.Retries), float64(never/4)))
-	}
-	due := max(max(start, me.statedUntil)+s.Waits, start+perRetry(h.last.Wait))
-	return min(due+perRetry(h.control.lag), never)
-}
-
-// urgency returns when a waiter needs a probe for its last chance.
-func (h *hold) urgency(me *trace) instant {
-	due := h.dueAt(me)
-	if me.deadline < never {
-		due = min(due, me.deadline-(me.deadline-me.queuedAt)/4-2*h.control.lag)
-	}
-	return due
-}
-
-// giveUp refuses the waiters whose time was up when a failed probe was sent.
-func (h *hold) giveUp(probedAt, now instant) {
-	h.urgentAt = never
-	for _, q := range []*queue{&h.waiting, &h.late} {
-		var next *waiter
-		for w := q.front; w != nil; w = next {
-			next = w.next
-			h.noteStatedWait(w.trace, now)
-			if h.dueAt(w.trace) > probedAt {
-				h.urgentAt = min(h.urgentAt, h.urgency(w.trace))
-				continue
-			}
-			w.trace.refusal = h.refusal(Held, now)
-			w.leave()
-			w.wake()
-		}
 	}
 }

@@ -29,7 +29,7 @@ type Limit struct {
 	Weighted bool
 
 	// InFlight caps the attempts, in this process, that await the start of their
-	// answer. Open streams and calls nested in a counted attempt don't count.
+	// answer. Open streams and calls nested in an attempt under the same cap don't count.
 	InFlight int
 }
 
@@ -45,6 +45,7 @@ const (
 // declared is a Limit and its use.
 type declared struct {
 	Limit
+	bit      limitSet
 	methods  pattern.Set
 	window   window
 	inFlight int

@@ -67,9 +67,14 @@ func (p *pace) rateAt(now instant) float64 {
 	return planned + surplus/eFolding
 }
 
-func (p *pace) sent(now instant) {
-	// Timers are coarse, so a fast pace may catch up a little.
-	p.nextAt = min(max(p.nextAt, now-2*time.Millisecond), now) + time.Duration(float64(time.Second)/p.rateAt(now))
+func (p *pace) sent(now instant, lossy bool) {
+	// Timers are coarse, so a fast pace may catch up a little. Callers that can't
+	// wait may use all that a pause between their bursts has earned.
+	credit := 2 * time.Millisecond
+	if lossy {
+		credit = 2 * time.Second
+	}
+	p.nextAt = min(max(p.nextAt, now-credit), now) + time.Duration(float64(time.Second)/p.rateAt(now))
 }
 
 func (p *pace) accepted(sentAt instant) {

@@ -27,7 +27,7 @@ type ramp struct {
 
 func (c *control) startRamp(closedFor, lag time.Duration) {
 	growth := 1.0
-	if c.throttled {
+	if c.throttled && !c.lossy {
 		// Whatever is in flight when a quota runs out is refused, so grow as
 		// slowly as is cheap: in about 3% of the time spent waiting.
 		const steps = 8

@@ -45,7 +45,11 @@ type statedLimit struct {
 	// guessed is set until a response has confirmed resetAt.
 	guessed bool
 	heardAt instant
-	waiting int
+	// unstated counts the successes in a row that did not state the limit.
+	unstated int64
+
+	queue   queue
+	waiting int64
 }
 
 // statedShare is an attempt's place among those sent under a stated limit.
@@ -74,7 +78,7 @@ func (t *Ticket) Learn(ctx context.Context, a Allowance) {
 			l.hear(a, me, now)
 		}
 	}
-	tr.unlock()
+	tr.Unlock()
 	t.gate.sweep(now)
 }
 
@@ -113,7 +117,7 @@ func (w *watch) statedFor(path string) (found *statedLimit) {
 		return nil
 	}
 	for _, l := range w.stated {
-		if l.covers(path) && (found == nil || len(l.prefix) > len(found.prefix)) {
+		if l.covers(path) && !l.retired() && (found == nil || len(l.prefix) > len(found.prefix)) {
 			found = l
 		}
 	}
@@ -122,7 +126,8 @@ func (w *watch) statedFor(path string) (found *statedLimit) {
 
 func (l *statedLimit) hear(a Allowance, me *trace, now instant) {
 	a.Remaining, a.Reset = min(max(a.Remaining, 0), maxCount), min(a.Reset, maxPer)
-	l.heardAt = now
+	l.heardAt, l.unstated = now, -1
+	defer l.wakeFront()
 	l.size = cmp.Or(min(a.Limit, maxCount), max(l.size, a.Remaining+1))
 	l.period = cmp.Or(min(a.Period, maxPer), max(l.period, a.Reset))
 
@@ -149,40 +154,71 @@ func (l *statedLimit) hear(a Allowance, me *trace, now instant) {
 }
 
 // pass waits until the limit has room, and returns the time. It gives up the
-// trouble's lock meanwhile.
+// trouble's lock meanwhile. Only the front of the queue watches the clock.
 func (l *statedLimit) pass(w *wait, me *trace, tr *trouble, now instant) (instant, *Refusal) {
+	l.refill(now)
 	deadline := w.deadline(now)
-	for {
-		if now >= l.resetAt {
-			l.round, l.sent, l.left = l.round+1, 0, l.size
-			l.resetAt, l.guessed = now+l.period, true
-		}
-		if l.left > 0 || l.resetAt >= deadline || l.resetAt-now > w.gate.cfg.MaxWait || !w.enlist() {
-			l.sent, l.left = l.sent+1, l.left-1
-			me.stated = statedShare{l, l.round, l.sent}
-			return now, nil
-		}
-		until := l.resetAt
-		if l.guessed {
-			until = min(until, now+max(l.period/16, time.Millisecond)) // A response may correct the guess.
-		}
+	turn := float64(l.resetAt) + float64(max(l.waiting-max(l.left, 0), 0)/l.size)*float64(l.period)
+	if (l.left <= 0 || l.waiting > 0) && turn < float64(deadline) && w.enlist() {
+		waiter := newWaiter()
+		l.queue.push(waiter)
 		l.waiting++
-		tr.unlock()
-		var stayed bool
-		now, stayed = w.block(nil, now, until)
-		tr.mu.Lock()
-		l.waiting--
-		w.delist()
-		if !stayed {
-			last := Answer{Code: codeResourceExhausted, Quota: l.name, Limit: l.limit, Period: l.period}
-			return now, &Refusal{Kind: Limited, Last: last, Wait: max(l.resetAt-now, 0)}
+		defer w.delist()
+		defer l.dequeue(waiter)
+		for {
+			until := never
+			if l.queue.front == waiter {
+				if l.refill(now); l.left > 0 || l.retired() || l.resetAt >= deadline || l.resetAt-now > w.gate.cfg.MaxWait {
+					break
+				}
+				until = l.resetAt
+			}
+			var stayed bool
+			if now, stayed = w.block(tr, waiter.signal, now, until); !stayed {
+				last := Answer{Code: codeResourceExhausted, Quota: l.name, Limit: l.limit, Period: l.period}
+				return now, &Refusal{Kind: Limited, Last: last, Wait: max(l.resetAt-now, 0)}
+			}
 		}
+	}
+	l.sent, l.left = l.sent+1, l.left-1
+	me.stated = statedShare{l, l.round, l.sent}
+	return now, nil
+}
+
+func (l *statedLimit) refill(now instant) {
+	if now >= l.resetAt {
+		l.round, l.sent, l.left = l.round+1, 0, l.size
+		l.resetAt, l.guessed = now+l.period, true
 	}
 }
 
-// stale reports that the server has stopped stating the limit, or calls have stopped.
+func (l *statedLimit) dequeue(w *waiter) {
+	wasFront := l.queue.front == w
+	w.leave()
+	if l.waiting--; wasFront {
+		l.wakeFront()
+	}
+}
+
+func (l *statedLimit) wakeFront() {
+	if l.queue.front != nil {
+		l.queue.front.wake()
+	}
+}
+
+// served notes a success under the limit. One that stated it has just reset the count.
+func (l *statedLimit) served() {
+	l.unstated++
+	if l.retired() {
+		l.wakeFront()
+	}
+}
+
+// retired reports that the server has stopped stating the limit.
+func (l *statedLimit) retired() bool { return l.unstated >= min(l.size, minRun) }
+
 func (l *statedLimit) stale(now instant) bool {
-	return l.waiting == 0 && now > l.heardAt+max(l.period, watchIdle)+time.Second
+	return l.waiting == 0 && (l.retired() || now > l.heardAt+max(l.period, watchIdle)+time.Second)
 }
 
 func (l *statedLimit) usage(target string, now instant) LimitUsage {

@@ -33,7 +33,7 @@ type Grant struct {
 // takeShared asks the Store to confirm a charge that was just made locally, and
 // takes it back if the Store has no room. The local count is kept up even so,
 // as it is what calls go by while the Store is down.
-func (l *limiter) takeShared(ctx context.Context, now instant, d demand) (short shortage) {
+func (l *limiter) takeShared(ctx context.Context, now instant, d demand, flying limitSet) (short shortage) {
 	var (
 		limits []*declared
 		claims []Claim
@@ -47,6 +47,15 @@ func (l *limiter) takeShared(ctx context.Context, now instant, d demand) (short 
 	if len(claims) == 0 {
 		return short
 	}
+	granted := false
+	defer func() { // Deferred, as the Store may panic.
+		if !granted {
+			for i, limit := range limits {
+				limit.window.refund(now, claims[i].Cost)
+			}
+			l.landLocked(flying)
+		}
+	}()
 	grants := l.askStore(ctx, claims)
 	for i, grant := range grants {
 		limits[i].sharedUse, limits[i].sharedAt = grant.Used, now
@@ -57,11 +66,7 @@ func (l *limiter) takeShared(ctx context.Context, now instant, d demand) (short 
 	if grants == nil && ctx.Err() != nil {
 		short = shortage{limits[0], never} // The caller is gone, and its wait ends at once.
 	}
-	if short.limit != nil {
-		for i, limit := range limits {
-			limit.window.refund(now, claims[i].Cost)
-		}
-	}
+	granted = short.limit == nil
 	return short
 }
 

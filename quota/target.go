@@ -99,7 +99,7 @@ func (g *Gate) sweep(now instant) {
 	g.eachTarget(func(t *target) {
 		if tr := t.lockTrouble(false); tr != nil {
 			tr.tidy(now)
-			tr.unlock()
+			tr.Unlock()
 		}
 	})
 }

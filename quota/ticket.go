@@ -3,6 +3,7 @@ package quota
 import (
 	"cmp"
 	"context"
+	"math"
 	"time"
 )
 
@@ -20,8 +21,9 @@ type Schedule struct {
 
 // Lease is what an attempt occupies that calls nested in it must not wait for.
 type Lease struct {
-	hold    *hold
+	outer   *outing
 	limiter *limiter
+	flying  limitSet
 }
 
 // Signal is what a failure shows about the target.
@@ -165,7 +167,11 @@ func (t *Ticket) admit(w *wait) *Refusal {
 }
 
 func (t *Ticket) demand() demand {
-	return demand{limits: t.limits, cost: t.Cost, nested: t.Within.limiter == t.gate.limiter}
+	d := demand{needs: needs{limits: t.limits}, cost: t.Cost, arrival: math.MaxUint64}
+	if t.Within.limiter == t.gate.limiter {
+		d.within = t.Within.flying
+	}
+	return d
 }
 
 // holdable is false for calls that have nothing to tell them from unrelated ones.
@@ -177,10 +183,10 @@ func (t *Ticket) holdable() bool {
 func (t *Ticket) Lease() Lease {
 	lease := t.Within
 	if t.flying != 0 {
-		lease.limiter = t.gate.limiter
+		lease.limiter, lease.flying = t.gate.limiter, t.demand().within|t.flying
 	}
-	if t.trace != nil && t.trace.hold != nil {
-		lease.hold = t.trace.hold
+	if t.trace != nil && t.trace.outing != nil {
+		lease.outer = t.trace.outing
 	}
 	return lease
 }
@@ -206,7 +212,7 @@ func (t *Ticket) Fail(ctx context.Context, o *Outcome) {
 		return
 	}
 	t.target.failures[min(o.Code, CodeCount-1)].Add(1)
-	if budget := t.gate.cfg.Budget.MaxTokens; budget > 0 && o.Retryable {
+	if budget := t.gate.cfg.Budget.MaxTokens; budget > 0 && o.Retryable && t.target != t.gate.others {
 		addWithin(&t.target.debt, token, 0, inThousandths(budget))
 	}
 	t.Release()

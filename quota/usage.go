@@ -65,7 +65,7 @@ func (g *Gate) Usage() Usage {
 				tu.Holds += len(w.holds)
 				stated = w.appendLimits(stated, now)
 			}
-			tr.unlock()
+			tr.Unlock()
 		}
 		if tu.Calls > 0 {
 			u.Targets = append(u.Targets, tu)

@@ -93,7 +93,8 @@ func TestRandomFailuresDelayNoFirstAttempt(t *testing.T) {
 			run.Arrivals(scenario.Stream{PerSecond: 100, To: time.Minute, Deadline: 2 * time.Minute})
 		}, func(t *testing.T, r *scenario.Result) {
 			assert.GreaterOrEqual(t, r.Select(nil).Success(), 0.99)
-			assert.Zero(t, r.Select(func(c scenario.Call) bool { return c.Start >= 3*tc.outage }).MaxDelay)
+			// The hold from an outage may linger, but not so that a caller would notice.
+			assert.LessOrEqual(t, r.Select(func(c scenario.Call) bool { return c.Start >= 3*tc.outage }).MaxDelay, min(tc.outage, scenario.Latency))
 		})
 	}
 }

@@ -2,9 +2,8 @@ package quota
 
 import (
 	"context"
+	"sync"
 	"time"
-
-	"github.com/retry/retry/clock"
 )
 
 // wait is one attempt's way through holds and limits.
@@ -62,29 +61,32 @@ func (w *wait) count(n int64) {
 	}
 }
 
-// block waits for a signal, for the instant until, or for the caller to give
-// up. It returns the time, and whether the caller is still there.
-func (w *wait) block(signal <-chan struct{}, now, until instant) (instant, bool) {
-	deadline := w.ownDeadline(now)
-	var (
-		timer clock.Timer
-		ticks <-chan time.Time
-	)
-	if wake := min(until, deadline); wake < never {
-		timer = w.gate.cfg.Clock.NewTimer(wake - now)
+// block gives up the lock and waits for a signal, for the instant until, or for
+// the caller to give up. It returns the time, and whether the caller is still there.
+func (w *wait) block(lock sync.Locker, signal <-chan struct{}, now, until instant) (instant, bool) {
+	defer lock.Lock() // Also if unlocking runs an event hook that panics.
+	lock.Unlock()
+
+	clock, ctx := w.gate.cfg.Clock, w.ctx
+	var ticks <-chan time.Time
+	if deadline := w.ownDeadline(now); deadline < until {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer clock.AfterFunc(deadline-now, cancel).Stop()
+	} else if until < never {
+		timer := clock.NewTimer(until - now)
 		defer timer.Stop()
 		ticks = timer.C()
 	}
-	stayed := true
 	select {
 	case <-signal:
 	case <-ticks:
-		stayed = until <= deadline
-	case <-w.ctx.Done():
+	case <-ctx.Done():
 	}
 	woke := w.gate.now()
 	w.spent += woke - now
-	return woke, stayed && w.ctx.Err() == nil
+	return woke, ctx.Err() == nil
 }
 
 // waiter is a call in a queue.
@@ -93,9 +95,11 @@ type waiter struct {
 	queue      *queue
 	// signal has room for one wake-up, so that nobody blocks in giving it.
 	signal chan struct{}
-	// cost is set in a limit's queue, and trace in a hold's.
-	cost  int64
-	trace *trace
+	// trace is set in a hold's queue, and the rest in a lane.
+	trace   *trace
+	cost    int64
+	arrival uint64
+	invited bool
 }
 
 func newWaiter() *waiter { return &waiter{signal: make(chan struct{}, 1)} }

@@ -129,9 +129,11 @@ func Start(seed uint64, server Server, client Client) *Run {
 	run := &Run{start: time.Now(), rand: rand.New(rand.NewPCG(seed, 0))}
 	run.call = client(func(ctx context.Context, req Request) (Reply, error) {
 		at := run.Now()
+		run.mu.Lock()
 		if call, ok := ctx.Value(callKey{}).(*Call); ok && call.Delay < 0 {
 			call.Delay = at - call.Start
 		}
+		run.mu.Unlock()
 		reply, err := server(ctx, run, req)
 		run.mu.Lock()
 		defer run.mu.Unlock()
