@@ -28,12 +28,38 @@ func throwawayRedis() (client *redis.Client, stop func()) {
 	return client, func() { _ = client.Close(); server.Kill() }
 }
 
+func ExampleNewLimits() {
+	client, stop := throwawayRedis()
+	defer stop()
+
+	limits, err := redisstore.NewLimits(client, "my-project")
+	check(err)
+	r, err := retry.New(retry.Config{
+		Limits:     []quota.Limit{{Name: "answers", Count: 50, Per: 24 * time.Hour}},
+		LimitStore: limits,
+	})
+	check(err)
+	fmt.Println(r.Do(context.Background(), func(context.Context) error { return nil }))
+	// Output: <nil>
+}
+
+func ExampleNewCache() {
+	client, stop := throwawayRedis()
+	defer stop()
+
+	store, err := redisstore.NewCache(client, "my-service")
+	check(err)
+	pages := cache.New[string](time.Hour, cache.WithStore(store, "pages"))
+	fmt.Println(pages.Get(context.Background(), "intro", func(context.Context) (string, error) { return "text", nil }))
+	// Output: text <nil>
+}
+
 func Example_shareAQuota() {
 	client, stop := throwawayRedis()
 	defer stop()
 
 	for _, process := range []string{"first", "second"} {
-		limits, err := redisstore.NewLimits(client, "my-project")
+		limits, err := redisstore.NewLimits(client, "my-project", redisstore.WithTimeout(time.Minute))
 		check(err)
 		r, err := retry.New(retry.Config{
 			Limits:     []quota.Limit{{Name: "answers", Count: 50, Per: 24 * time.Hour}},
@@ -57,9 +83,9 @@ func Example_shareACache() {
 	defer stop()
 
 	for _, process := range []string{"first", "second"} {
-		store, err := redisstore.NewCache(client, "my-service")
+		store, err := redisstore.NewCache(client, "my-service", redisstore.WithTimeout(time.Minute))
 		check(err)
-		pages := cache.New[string](time.Hour, cache.WithStore(store, "pages"))
+		pages := cache.New[string](time.Hour, cache.WithStore(store, "pages"), cache.StoreTimeout(time.Minute))
 
 		page, err := pages.Get(context.Background(), "intro", func(context.Context) (string, error) {
 			return "fetched by the " + process + " process", nil

@@ -19,13 +19,16 @@ import (
 // patient keeps a busy machine from looking like an outage.
 var patient = redisstore.WithTimeout(20 * time.Second)
 
+// clientTimeout is so long that only a store's own timeout can pass for one.
+const clientTimeout = 2 * time.Minute
+
 func closing[C redis.UniversalClient](t *testing.T, client C) C {
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
 
 func connect(t *testing.T, server *redistest.Server) *redis.Client {
-	return closing(t, redis.NewClient(&redis.Options{Addr: server.Addr}))
+	return closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: clientTimeout}))
 }
 
 func newLimits(t *testing.T, client redis.UniversalClient, namespace string, opts ...redisstore.Option) *redisstore.Limits {

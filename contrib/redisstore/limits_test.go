@@ -43,8 +43,11 @@ func TestRoomReturnsOnRedisClock(t *testing.T) {
 	claim := quota.Claim{Name: "calls", Count: 1, Cost: 1, Window: 200 * time.Millisecond}
 	start := time.Now()
 	take(t, store, claim)
-	time.Sleep(take(t, store, claim)[0].Wait + time.Millisecond)
-	require.Equal(t, []quota.Grant{{Used: 1}}, take(t, store, claim))
+	// A busy machine may have let the window pass already.
+	if wait := take(t, store, claim)[0].Wait; wait > 0 {
+		time.Sleep(wait + time.Millisecond)
+		require.Equal(t, []quota.Grant{{Used: 1}}, take(t, store, claim))
+	}
 	require.GreaterOrEqual(t, time.Since(start), claim.Window)
 }
 

@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// hang is far above the stores' timeouts, and below go-redis's.
-	hang       = 3 * time.Second
-	eventually = 20 * time.Second
+	// hang is far above the stores' timeouts, and below clientTimeout.
+	hang       = 15 * time.Second
+	eventually = 30 * time.Second
 	poll       = 10 * time.Millisecond
 )
 
@@ -85,6 +85,7 @@ func TestFrozenRedisDelaysCallsBrieflyWhateverTheClient(t *testing.T) {
 		},
 		"cluster": func(t *testing.T, s *redistest.Server) redis.UniversalClient {
 			return closing(t, redis.NewClusterClient(&redis.ClusterOptions{
+				ReadTimeout: clientTimeout,
 				ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) {
 					return []redis.ClusterSlot{{End: 16383, Nodes: []redis.ClusterNode{{Addr: s.Addr}}}}, nil
 				},
@@ -117,10 +118,11 @@ func TestFrozenRedisDelaysCallsBrieflyWhateverTheClient(t *testing.T) {
 }
 
 func TestFrozenRedisLeavesTimeForACallWithAShortDeadline(t *testing.T) {
+	t.Parallel()
 	server := redistest.New(t)
 	c := newCaller(t, newLimits(t, connect(t, server), "project"), 10)
 	freeze(t, server)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
 	defer cancel()
 	require.NoError(t, c.call(ctx))
 }

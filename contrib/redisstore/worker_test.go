@@ -59,8 +59,8 @@ type report struct {
 	Calls   int
 	Slowest time.Duration
 	Errors  []string
-	// Events counts those about the stores.
-	Events map[retry.EventKind]int
+	// Latest is the last event about the limits' store, under this order or an earlier one.
+	Latest retry.EventKind
 }
 
 // document is the right body for a path, whose last element is its size.
@@ -80,13 +80,13 @@ type worker struct {
 }
 
 func newWorker(j job) (*worker, error) {
-	client := redis.NewClient(&redis.Options{Addr: j.Redis})
+	client := redis.NewClient(&redis.Options{Addr: j.Redis, ReadTimeout: clientTimeout})
 	limits, limitsErr := redisstore.NewLimits(client, "project", redisstore.WithTimeout(j.Timeout))
 	store, storeErr := redisstore.NewCache(client, "project", redisstore.WithTimeout(j.Timeout))
 	w := &worker{api: j.API, pages: cache.New[[]byte](time.Hour, cache.WithStore(store, "pages"), cache.StoreTimeout(max(j.Timeout, time.Second)))}
 	r, err := retry.New(retry.Config{Limits: j.Limits, LimitStore: limits, OnEvent: func(_ context.Context, e retry.Event) {
 		if e.Kind == retry.EventStoreDown || e.Kind == retry.EventStoreUp {
-			w.report.Events[e.Kind]++
+			w.report.Latest = e.Kind
 		}
 	}})
 	w.client = &http.Client{Transport: httptransport.New(nil, httptransport.WithRetrier(r))}
@@ -143,7 +143,7 @@ func work(spec string) error {
 	}()
 	for {
 		o := <-orders
-		w.report = report{Events: map[retry.EventKind]int{}}
+		w.report = report{Latest: w.report.Latest}
 		for _, path := range o.Paths {
 			w.get(path)
 		}

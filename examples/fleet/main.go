@@ -29,8 +29,8 @@ import (
 )
 
 type settings struct {
-	workers, limit, quota int
-	per, duration         time.Duration
+	workers, limit, quota  int
+	per, duration, timeout time.Duration
 	// redis and api are set for a worker.
 	redis, api string
 }
@@ -52,6 +52,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.IntVar(&s.quota, "quota", 0, "requests in a window that the API allows (default the limit)")
 	flags.DurationVar(&s.per, "per", 5*time.Second, "the length of a window")
 	flags.DurationVar(&s.duration, "for", 15*time.Second, "how long to run")
+	flags.DurationVar(&s.timeout, "redis-timeout", 0, "how long a call waits for Redis (default the stores' own)")
 	flags.StringVar(&s.redis, "worker-redis", "", "run as one worker, with Redis at this address")
 	flags.StringVar(&s.api, "worker-api", "", "that worker's API")
 	_ = flags.Parse(args) // It exits on an error.

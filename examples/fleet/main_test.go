@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -36,7 +37,7 @@ func start(t *testing.T, args ...string) (nextLine func() string, stop func()) {
 	ctx, stop := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() {
-		err := run(ctx, append(args, "-for", "1m"), w)
+		err := run(ctx, append(args, "-for", "5m", "-redis-timeout", "30s"), w)
 		_ = w.Close()
 		done <- err
 	}()
@@ -56,15 +57,24 @@ func scrape(t require.TestingT, line string) string {
 
 func TestWorkersShareOneQuotaAndEachReportsIt(t *testing.T) {
 	nextLine, stop := start(t, "-workers", "3", "-limit", "40", "-per", "1m")
-	for range 3 {
-		line := nextLine()
+	lines := []string{nextLine(), nextLine(), nextLine()}
+	for _, line := range lines {
 		require.EventuallyWithT(t, func(t *assert.CollectT) {
 			metrics := scrape(t, line)
 			require.Regexp(t, `retry_quota_utilization_ratio\{.*retry_quota_name="documents"\} 1\n`, metrics)
 			require.Regexp(t, `retry_call_waiting\{.*\} [1-9]`, metrics)
 		}, 30*time.Second, 100*time.Millisecond)
 	}
-	time.Sleep(200 * time.Millisecond) // The last requests to be let through arrive.
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		answered := 0
+		for _, line := range lines {
+			if found := regexp.MustCompile(`retry_successes_total\{.*\} (\d+)`).FindStringSubmatch(scrape(t, line)); found != nil {
+				n, _ := strconv.Atoi(found[1])
+				answered += n
+			}
+		}
+		require.Equal(t, 40, answered)
+	}, 30*time.Second, 100*time.Millisecond)
 	stop()
 	require.Equal(t, "the API served 40 requests and refused 0", nextLine())
 }

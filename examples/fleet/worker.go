@@ -86,8 +86,8 @@ type library struct {
 }
 
 func newLibrary(s settings, client *redis.Client, metrics otelretry.Option) (*library, error) {
-	limits, limitsErr := redisstore.NewLimits(client, "fleet")
-	store, storeErr := redisstore.NewCache(client, "fleet")
+	limits, limitsErr := redisstore.NewLimits(client, "fleet", redisstore.WithTimeout(s.timeout))
+	store, storeErr := redisstore.NewCache(client, "fleet", redisstore.WithTimeout(s.timeout))
 	if err := errors.Join(limitsErr, storeErr); err != nil {
 		return nil, err
 	}

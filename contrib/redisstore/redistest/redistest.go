@@ -29,8 +29,6 @@ type TB interface {
 type Server struct {
 	// Addr is the host and port.
 	Addr string
-	// Real is false for miniredis.
-	Real bool
 
 	backend backend
 }
@@ -122,8 +120,7 @@ func listen(b backend) (*Server, error) {
 	for range 10 {
 		port := 12000 + rand.IntN(10000)
 		if err = b.start(port); err == nil {
-			_, isProcess := b.(*process)
-			return &Server{Addr: address(port), Real: isProcess, backend: b}, nil
+			return &Server{Addr: address(port), backend: b}, nil
 		}
 	}
 	return nil, err

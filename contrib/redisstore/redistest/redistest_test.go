@@ -16,7 +16,9 @@ func TestMissingServerMeansMiniredisUnlessOneIsRequired(t *testing.T) {
 	require.ErrorContains(t, err, "REQUIRE_REDIS")
 
 	t.Setenv("REQUIRE_REDIS", "")
-	require.False(t, redistest.New(t).Real)
+	client := redis.NewClient(&redis.Options{Addr: redistest.New(t).Addr})
+	t.Cleanup(func() { _ = client.Close() })
+	require.NoError(t, client.Ping(t.Context()).Err())
 }
 
 func TestRestartLosesTheData(t *testing.T) {
