@@ -233,7 +233,7 @@ func TestAKeyThatIsQueuedForLongIsNotSentTwiceInABatch(t *testing.T) {
 		leave()
 		time.Sleep(45 * time.Second)
 		expect(t.Context(), t, b, 1)
-		assert.NoError(t, (<-second).Err)
+		require.NoError(t, (<-second).Err)
 		assert.Equal(t, [][]int{{1}}, a.seen())
 	})
 }
@@ -252,9 +252,9 @@ func TestACacheInFrontDoesNotKeepWhatWasFetchedBeforeADrop(t *testing.T) {
 		time.Sleep(latency / 2)
 
 		version.Add(1)
-		assert.NoError(t, versions.Drop(t.Context(), "doc"))
+		require.NoError(t, versions.Drop(t.Context(), "doc"))
 		got, err := get(t.Context(), "doc")
-		assert.NoError(t, err)
+		require.NoError(t, err)
 		assert.EqualValues(t, 1, got)
 	})
 }
