@@ -105,6 +105,10 @@ func (c *control) paceRefused(now instant, g grant) {
 	measured := (min(taken*(1+p.noise), taken+float64(p.refused)-1) + 0.4) / elapsed
 	measured = min(max(measured, 0.7*p.rate), peak)
 	switch refused := float64(p.refused); {
+	case c.statedUntil-now > max(busyGap, shortWindow*c.lag, 4*p.interval()):
+		// The server itself says that it is a window, and shut.
+		c.close(now, g.sentAt)
+		return
 	case refused <= p.noise*(taken+noiseHeadStart):
 		return
 	case stalled && refused > 2 && (c.lag <= slowLag || g.sentAt-p.since > shortWindow*c.lag):
@@ -136,7 +140,7 @@ func (c *control) paceRefused(now instant, g grant) {
 	// Attempts overtake each other on the way. A server that saves up fewer than
 	// are under way then refuses some at any pace, and idles unless pushed.
 	if crowding := p.proven * c.lag.Seconds() / p.burst; crowding > 0.3 {
-		p.noise = max(p.noise, min(2*crowding, mostNoise))
+		p.noise = max(p.noise, min(4*crowding, mostNoise))
 	}
 	p.peak, p.lag = min(peak, 4*p.rate), c.lag
 	// Rounds lengthen while they agree, within the share of the trouble's age

@@ -6,6 +6,8 @@ const (
 	// tolerance is the score of refusals at which a ramp gives up. Each
 	// success takes half a point off, so scattered failures never reach it.
 	tolerance = 4
+	// Fewer than successesPerRefusal over a whole ramp also end it.
+	successesPerRefusal = 8
 	// baselineSamples is how many successes set the latency of an idle server.
 	baselineSamples = 8
 	maxWindow       = 1 << 30
@@ -20,6 +22,8 @@ type ramp struct {
 	braked bool
 
 	score float64
+	// refused counts all of the ramp's refusals.
+	refused int
 
 	samples  int
 	baseline time.Duration
@@ -66,14 +70,18 @@ func (r *ramp) accepted(number int, latency time.Duration) {
 func (c *control) rampRefused(g grant) bool {
 	r := &c.ramp
 	r.score++
+	r.refused++
 	if g.number >= r.from {
 		r.window = max(r.window-min(r.growth, r.window/2), 1)
 	}
 	foreseen := r.braked && c.admitted <= c.memory.size+1
+	// Against a bucket, callers that back off settle at a share of refusals that
+	// is too low for the score.
+	steady := r.refused >= minRun && r.refused*successesPerRefusal > c.admitted
 	switch {
 	case foreseen && c.memory.size >= minRun:
 		c.challenge.misses = 0
-	case foreseen || r.score >= tolerance:
+	case foreseen || r.score >= tolerance || steady:
 		c.challenge.misses++
 	default:
 		return false

@@ -170,10 +170,14 @@ func TestOtherQuotas(t *testing.T) {
 		"slow bucket":       {func() q { return q{Limiter: scenario.Bucket(1, 10)} }, 50, 600, 590 * sec, 150},
 		"lifted bucket":     {func() q { return q{Limiter: scenario.Bucket(20, 20).Until(100 * sec)} }, 50, 6000, 102 * sec, 150},
 		"bucket with 503":   {func() q { return q{Limiter: scenario.Bucket(50, 5), Status: http.StatusServiceUnavailable} }, 50, 2000, 40 * sec, 150},
-		"RateLimit headers": {func() q { return q{Limiter: scenario.FixedWindow(100, time.Minute, 0), RateLimit: true} }, 50, 2000, 1140 * sec, 5},
-		"the same, alone":   {func() q { return q{Limiter: scenario.FixedWindow(20, 10*sec, 0), RateLimit: true} }, 1, 200, 90 * sec, 0},
-		"the same, sliding": {func() q { return q{Limiter: scenario.SlidingWindow(100, time.Minute), RateLimit: true} }, 50, 1000, 540 * sec, 150},
-		"the same, bucket":  {func() q { return q{Limiter: scenario.Bucket(50, 50), RateLimit: true} }, 50, 2000, 39 * sec, 150},
+		"quick 503s": {func() q {
+			return q{Limiter: scenario.Bucket(50, 20), Status: http.StatusServiceUnavailable, Refusal: time.Millisecond}
+		}, 50, 2000, 40 * sec, 150},
+		"quick 429s, no burst": {func() q { return q{Limiter: scenario.Bucket(50, 1), Refusal: time.Millisecond} }, 50, 2000, 44 * sec, 150},
+		"RateLimit headers":    {func() q { return q{Limiter: scenario.FixedWindow(100, time.Minute, 0), RateLimit: true} }, 50, 2000, 1140 * sec, 5},
+		"the same, alone":      {func() q { return q{Limiter: scenario.FixedWindow(20, 10*sec, 0), RateLimit: true} }, 1, 200, 90 * sec, 0},
+		"the same, sliding":    {func() q { return q{Limiter: scenario.SlidingWindow(100, time.Minute), RateLimit: true} }, 50, 1000, 540 * sec, 150},
+		"the same, bucket":     {func() q { return q{Limiter: scenario.Bucket(50, 50), RateLimit: true} }, 50, 2000, 39 * sec, 150},
 	} {
 		eachSeed(t, name, func() scenario.Server { return tc.quota().Server() }, func(run *scenario.Run) {
 			run.Workers(tc.workers, tc.jobs)

@@ -137,11 +137,6 @@ func TestLimitReqRefusesUsAThirdAsOftenAsRetryablehttp(t *testing.T) {
 		name := fmt.Sprintf("limit_req %s; %s", c.burst, c.status)
 		t.Logf("%s\n\tretry:         %v\n\tretryablehttp: %v", name, &c.ours, &c.peers)
 		assert.Equal(t, *jobs, c.ours.served.Load(), name)
-		if c.status == "" && strings.Contains(c.burst, "nodelay") {
-			// This settles at one 503 in three, which passes for a flaky server, so often no hold lasts.
-			t.Log("a known miss: these refusals are left out of the bounds")
-			continue
-		}
 		assert.Less(t, c.ours.refused.Load(), c.peers.refused.Load(), name)
 		ours, peers = ours+c.ours.refused.Load(), peers+c.peers.refused.Load()
 	}

@@ -134,7 +134,9 @@ func Start(seed uint64, server Server, client Client) *Run {
 			call.Delay = at - call.Start
 		}
 		run.mu.Unlock()
-		reply, err := server(ctx, run, req)
+		// Requests of one instant must get the same luck in whatever order they run.
+		own := uint64(req.Document)<<32 ^ uint64(at) //nolint:gosec // Any bits will do.
+		reply, err := server(ctx, &Run{start: run.start, rand: rand.New(rand.NewPCG(seed, own))}, req)
 		run.mu.Lock()
 		defer run.mu.Unlock()
 		run.result.Requests = append(run.result.Requests, Attempt{at, reply.Status})
