@@ -38,6 +38,8 @@ type control struct {
 	leases     []lease
 	firstLease int
 	inFlight   int
+	// presumedUpTo is when the last attempt that silence vouched for was sent.
+	presumedUpTo instant
 
 	// admitted counts the attempts that the server has taken since the probe
 	// that was sent at openedAt. It last ran dry at dryAt.
@@ -100,7 +102,7 @@ type grant struct {
 func newControl(now instant, lag time.Duration, o *Outcome) control {
 	c := control{
 		began: now, lag: lag, statedUntil: longAgo, delayedAt: now,
-		openedAt: now, dryAt: now, freshServedAt: longAgo,
+		openedAt: now, dryAt: now, freshServedAt: longAgo, presumedUpTo: longAgo,
 	}
 	c.challenge.allowedAt, c.challenge.commonAt = now, now
 	c.noteAnswer(now, o)
@@ -212,6 +214,7 @@ func (c *control) advance(now instant) {
 		}
 		c.inFlight--
 		if c.trustsSilence() {
+			c.presumedUpTo = first.sentAt
 			c.accept(first.sentAt+leaseTime, grant{epoch: c.epoch, number: number, sentAt: first.sentAt}, leaseTime)
 		}
 	}
@@ -224,7 +227,7 @@ func (c *control) settle(now instant, g grant, latency time.Duration, o *Outcome
 	c.advance(now)
 	current := g.epoch == c.epoch
 	// counted is set if silence has stood in for this outcome already.
-	counted := g.number < c.firstLease && c.trustsSilence() && now-g.sentAt >= c.leaseTime()
+	counted := g.number < c.firstLease && g.sentAt <= c.presumedUpTo
 	if i := g.number - c.firstLease; current && i >= 0 {
 		c.leases[i].open = false
 		c.inFlight--

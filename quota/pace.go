@@ -14,7 +14,7 @@ type pace struct {
 	since  instant
 	length time.Duration
 	lag    time.Duration
-	// burst is how many the server took at once before pacing began.
+	// burst is how many the server had saved up before pacing began.
 	burst  float64
 	nextAt instant
 
@@ -27,8 +27,10 @@ type pace struct {
 	noise float64
 }
 
+// newPace follows a ramp in which the server took burst attempts, some of which
+// it refilled while the refusals were on their way.
 func newPace(rate float64, burst int, lag time.Duration) pace {
-	p := pace{rate: rate, peak: rate, burst: float64(burst), lag: lag}
+	p := pace{rate: rate, peak: rate, burst: max(float64(burst)-2*rate*lag.Seconds(), 1), lag: lag}
 	p.length = p.shortestRound()
 	return p
 }
