@@ -3,8 +3,7 @@ module github.com/retry/retry/examples
 go 1.26.0
 
 require (
-	github.com/retry/retry v0.0.0
-	github.com/alicebob/miniredis/v2 v2.40.0
+	github.com/retry/retry v0.0.0-20270102091300-13b9503df5c3
 	github.com/googleapis/gax-go/v2 v2.27.0
 	github.com/modelcontextprotocol/go-sdk v1.8.0
 	github.com/prometheus/client_golang v1.25.0
@@ -17,6 +16,8 @@ require (
 	google.golang.org/api v0.317.0
 )
 
+require github.com/alicebob/miniredis/v2 v2.40.0 // indirect
+
 require (
 	github.com/mark3labs/mcp-go v1.6.0
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.2 // indirect
@@ -27,9 +28,9 @@ require (
 	cloud.google.com/go/auth v0.24.1-0.20261001053825-dbc26066f70a // indirect
 	cloud.google.com/go/auth/oauth2adapt v0.3.1 // indirect
 	cloud.google.com/go/compute/metadata v0.10.0 // indirect
-	github.com/retry/retry/contrib/mcpretry v0.0.0
-	github.com/retry/retry/contrib/otelretry v0.0.0
-	github.com/retry/retry/contrib/redisstore v0.0.0
+	github.com/retry/retry/contrib/mcpretry v0.0.0-20270102091300-13b9503df5c3
+	github.com/retry/retry/contrib/otelretry v0.0.0-20270102091300-13b9503df5c3
+	github.com/retry/retry/contrib/redisstore v0.0.0-20270102091300-13b9503df5c3
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/felixge/httpsnoop v1.1.0 // indirect
@@ -53,7 +54,7 @@ require (
 	go.opentelemetry.io/otel v1.48.0 // indirect
 	go.opentelemetry.io/otel/log v1.48.0 // indirect
 	go.opentelemetry.io/otel/metric v1.48.0 // indirect
-	go.opentelemetry.io/otel/sdk v1.48.0 // indirect
+	go.opentelemetry.io/otel/sdk v1.48.0
 	go.opentelemetry.io/otel/trace v1.48.0 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.6 // indirect
@@ -64,8 +65,8 @@ require (
 	golang.org/x/text v0.44.0 // indirect
 	golang.org/x/time v0.16.0 // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20261118221215-c8830f628b3f // indirect
-	google.golang.org/grpc v1.85.0 // indirect
-	google.golang.org/protobuf v1.36.12 // indirect
+	google.golang.org/grpc v1.85.0
+	google.golang.org/protobuf v1.36.12
 )
 
 replace github.com/retry/retry => ..
