@@ -38,6 +38,8 @@ type Retrier struct {
 	onEvent       func(context.Context, Event)
 	logger        *slog.Logger
 	observed      bool
+	// shortcuts says that nothing in the Config rules them all out.
+	shortcuts bool
 }
 
 // unshared stands in for a nil Retrier. It has no gate, so it never changes.
@@ -46,6 +48,7 @@ var unshared = &Retrier{
 	maxStatedWait: defaultMaxStatedWait,
 	clock:         clock.Real{},
 	rand:          rand.Float64,
+	shortcuts:     true,
 }
 
 // New returns a Retrier, or an error that names the first bad field of cfg.
@@ -62,6 +65,7 @@ func build(cfg Config) (*Retrier, error) {
 	r.maxStatedWait = cmp.Or(cfg.MaxStatedWait, r.maxStatedWait)
 	r.classify, r.onEvent, r.logger = cfg.Classify, cfg.OnEvent, cfg.Logger
 	r.observed = r.onEvent != nil || r.logger != nil
+	r.shortcuts = !r.observed && len(cfg.Limits) == 0
 	if cfg.Clock != nil {
 		r.clock = cfg.Clock
 	}

@@ -21,7 +21,7 @@ func (r *Retrier) Shortcut(ctx context.Context, t *Target) (Shortcut, bool) {
 	if r == nil {
 		r = unshared
 	}
-	if r.observed || !r.settingsFor(t).plain || t.AttemptTimeout != 0 || ctx.Value(scopeKey{}) != nil {
+	if !r.shortcuts || !r.settingsFor(t).plain || t.AttemptTimeout != 0 || ctx.Value(scopeKey{}) != nil {
 		return Shortcut{}, false
 	}
 	pass, ok := r.gate.Pass(t.Host)

@@ -24,7 +24,20 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 			u.passed = u.options(opts, u.onFinish)
 		}
 		u.opts = opts
-		err := u.run(ctx, method, req, reply, cc, invoker)
+		if address := targetOf(cc); address != u.address {
+			u.address, u.target.Host = address, hostOf(address)
+		}
+		u.target.Method = method
+
+		var err error
+		if shortcut, ok := i.retrier.Shortcut(ctx, &u.target); !ok {
+			err = u.loop(ctx, req, reply, cc, invoker, nil)
+		} else if err = invoker(ctx, method, req, reply, cc, u.passed...); err != nil {
+			err = u.loop(ctx, req, reply, cc, invoker, err)
+		} else {
+			shortcut.Succeed(ctx, &u.target)
+		}
+
 		if !reusing {
 			u.report(opts)
 			announce(opts, err)
@@ -83,22 +96,6 @@ func (u *unary) hasOptionsFor(callers []grpc.CallOption) bool {
 		}
 	}
 	return true
-}
-
-func (u *unary) run(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker) error {
-	if address := targetOf(cc); address != u.address {
-		u.address, u.target.Host = address, hostOf(address)
-	}
-	u.target.Method = method
-
-	var first error
-	if shortcut, ok := u.interceptor.retrier.Shortcut(ctx, &u.target); ok {
-		if first = invoker(ctx, method, req, reply, cc, u.passed...); first == nil {
-			shortcut.Succeed(ctx, &u.target)
-			return nil
-		}
-	}
-	return u.loop(ctx, req, reply, cc, invoker, first)
 }
 
 // loop makes the attempts. If first is not nil, one has failed with it already.

@@ -89,7 +89,8 @@ type Gate struct {
 	// calls past MaxTargets.
 	unnamed, others *target
 	targets         sync.Map // of string to *target
-	// quick finds the first few targets without the map's hashing.
+	// first and quick find the first few targets without the map's hashing.
+	first       atomic.Pointer[target]
 	quick       [quickTargets]atomic.Pointer[target]
 	targetCount atomic.Int64
 	watchCount  atomic.Int64

@@ -45,8 +45,10 @@ const (
 // declared is a Limit and its use.
 type declared struct {
 	Limit
-	bit      limitSet
-	methods  pattern.Set
+	bit     limitSet
+	methods pattern.Set
+
+	_        [cacheLine]byte // As in limiter.
 	window   window
 	inFlight int
 	// sharedUse is the Store's last word on the window, given at sharedAt.

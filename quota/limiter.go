@@ -16,9 +16,12 @@ import (
 type limiter struct {
 	gate      *Gate
 	storeDown atomic.Bool
+	limits    []declared
 
-	mu     sync.Mutex
-	limits []declared
+	// The padding keeps writes off the cache line that every call reads.
+	_ [cacheLine]byte
+	// mu guards the rest, and the use of each limit.
+	mu sync.Mutex
 	// Calls that need the same limits queue in one lane, so that a call stuck
 	// on a daily limit doesn't block one that shares only its per-minute limit.
 	lanes []*lane

@@ -32,7 +32,7 @@ func (g *Gate) targetFor(name string) *target {
 	if name == "" {
 		return g.unnamed
 	}
-	if t := g.quickSlot(name).Load(); t != nil && t.name == name {
+	if t := g.first.Load(); t != nil && t.name == name {
 		return t
 	}
 	return g.findTarget(name)
@@ -45,6 +45,9 @@ func (g *Gate) quickSlot(name string) *atomic.Pointer[target] {
 }
 
 func (g *Gate) findTarget(name string) *target {
+	if t := g.quickSlot(name).Load(); t != nil && t.name == name {
+		return t
+	}
 	if t, ok := g.targets.Load(name); ok {
 		return t.(*target)
 	}
@@ -56,6 +59,7 @@ func (g *Gate) findTarget(name string) *target {
 	if existed {
 		g.targetCount.Add(-1)
 	} else {
+		g.first.CompareAndSwap(nil, t.(*target))
 		g.quickSlot(name).CompareAndSwap(nil, t.(*target))
 	}
 	return t.(*target)
@@ -88,6 +92,7 @@ func (g *Gate) sweep(now instant) {
 		idle := calls == t.sweptCalls && t.trouble.Load() == nil && t.waiting.Load() == 0
 		t.sweptCalls = calls
 		if full && idle && t != g.unnamed {
+			g.first.CompareAndSwap(t, nil)
 			g.quickSlot(t.name).CompareAndSwap(t, nil)
 			g.targets.Delete(t.name)
 			g.targetCount.Add(-1)

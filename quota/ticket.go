@@ -98,8 +98,11 @@ func (g *Gate) Pass(host string) (Pass, bool) {
 	if g == nil {
 		return Pass{}, true
 	}
+	if g.limiter != nil {
+		return Pass{}, false
+	}
 	t := g.targetFor(host)
-	if g.limiter != nil || t.trouble.Load() != nil {
+	if t.trouble.Load() != nil {
 		return Pass{}, false
 	}
 	t.calls.add(1)

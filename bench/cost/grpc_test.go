@@ -120,7 +120,7 @@ func BenchmarkGRPCUnary(b *testing.B) {
 			})
 		})
 	}
-	// The engine's share of a success.
+	// What a Call costs when the shortcut can't be taken.
 	b.Run("success/engine-alone", func(b *testing.B) {
 		r, err := retry.New(retry.Config{})
 		require.NoError(b, err)
