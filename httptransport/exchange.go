@@ -118,6 +118,9 @@ func (x *exchange) attempt(ctx context.Context) (*http.Response, *policy.Failure
 		}
 		if x.upload.broken() {
 			failure.Final, failure.Cause, failure.Advice = true, causeBody, adviceBody
+		} else if x.upload != nil && errors.Is(failure.Err, http.ErrBodyReadAfterClose) {
+			// HTTP/2 closes the body on a connection that has just died, then sends it on another.
+			failure.Code, failure.Unrecognized = codes.Unavailable, false
 		}
 	}
 	return resp, failure

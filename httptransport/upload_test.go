@@ -225,6 +225,24 @@ func TestBodyThatFailsIsNotRetried(t *testing.T) {
 	})
 }
 
+func TestBodyThatTheBaseClosedAndThenReadIsSentAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, attempts := retrytest.NewHTTP(t), 0
+		next := server.Transport()
+		base := baseFunc(func(req *http.Request) (*http.Response, error) {
+			if attempts++; attempts > 1 {
+				return next.RoundTrip(req)
+			}
+			require.NoError(t, req.Body.Close())
+			_, err := io.ReadAll(req.Body)
+			return nil, err
+		})
+		req := newRequest(t.Context(), t, http.MethodPut, server.URL, iotest.OneByteReader(strings.NewReader("payload")))
+		assert.Equal(t, "ok", text(t, do(t, newClient(t, base, retry.Config{}), req)))
+		assert.Equal(t, "payload", string(server.Requests()[0].Body))
+	})
+}
+
 func TestFailingGetBodyLeavesTheLastResponse(t *testing.T) {
 	over(t, func(t *testing.T, serve serveFunc) {
 		server := serve(step{Status: 503, Body: "busy"})

@@ -57,8 +57,13 @@ func (l *limiter) takeShared(ctx context.Context, now instant, d demand, flying 
 		}
 	}()
 	grants := l.askStore(ctx, claims)
+	answeredAt := l.gate.now()
 	for i, grant := range grants {
-		limits[i].sharedUse, limits[i].sharedAt = grant.Used, now
+		if now < limits[i].sharedAt {
+			// Another answer came while this was on its way, and may be the newer.
+			grant.Used = max(grant.Used, limits[i].sharedUse)
+		}
+		limits[i].sharedUse, limits[i].sharedAt = grant.Used, answeredAt
 		if grant.Wait > short.wait {
 			short = shortage{limits[i], min(grant.Wait, claims[i].Window)}
 		}
