@@ -3,7 +3,7 @@ module github.com/retry/retry/examples
 go 1.26.0
 
 require (
-	github.com/retry/retry v0.0.0-20270102092746-0a8b7896d800
+	github.com/retry/retry v0.0.0-20270102093700-4fc41967df59
 	github.com/googleapis/gax-go/v2 v2.27.0
 	github.com/modelcontextprotocol/go-sdk v1.8.0
 	github.com/prometheus/client_golang v1.25.0
@@ -28,9 +28,9 @@ require (
 	cloud.google.com/go/auth v0.24.1-0.20261001053825-dbc26066f70a // indirect
 	cloud.google.com/go/auth/oauth2adapt v0.3.1 // indirect
 	cloud.google.com/go/compute/metadata v0.10.0 // indirect
-	github.com/retry/retry/contrib/mcpretry v0.0.0-20270102092746-0a8b7896d800
-	github.com/retry/retry/contrib/otelretry v0.0.0-20270102092746-0a8b7896d800
-	github.com/retry/retry/contrib/redisstore v0.0.0-20270102092746-0a8b7896d800
+	github.com/retry/retry/contrib/mcpretry v0.0.0-20270102093700-4fc41967df59
+	github.com/retry/retry/contrib/otelretry v0.0.0-20270102093700-4fc41967df59
+	github.com/retry/retry/contrib/redisstore v0.0.0-20270102093700-4fc41967df59
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/felixge/httpsnoop v1.1.0 // indirect
