@@ -52,8 +52,13 @@ func (c *control) startChallenge(now instant, rate float64) {
 	ch.misses, ch.allowedAt = 0, now+ch.pause
 }
 
-func (ch *challenge) sent(inTime bool, number int) {
-	if ch.toSend > 0 && inTime {
+// bursting reports whether more of the burst may go. A late attempt would prove nothing.
+func (c *control) bursting(now instant) bool {
+	return c.challenge.toSend > 0 && now <= c.probing.since+c.lag/2
+}
+
+func (c *control) challengeSent(now instant, number int) {
+	if ch := &c.challenge; c.bursting(now) {
 		ch.toSend, ch.end = ch.toSend-1, number+1
 	} else {
 		ch.toSend = 0

@@ -159,7 +159,7 @@ func (c *control) nextInPhase(now, urgentAt instant) instant {
 		return now
 	case c.phase == ramping:
 		return expiry
-	case c.challenge.toSend > 0 && now <= c.probing.since+c.lag/2:
+	case c.bursting(now):
 		return now
 	case c.inFlight > 0:
 		// A slow refusal must not stretch the gaps without end.
@@ -189,7 +189,7 @@ func (c *control) send(now instant, first bool, since instant) grant {
 			c.challenge.misses = max(c.challenge.misses, 1) // With so many held, doubt sooner.
 		}
 		c.probing.sentAt, c.probing.arrivals = now, 0
-		c.challenge.sent(c.probing.since+c.lag/2 >= now, g.number)
+		c.challengeSent(now, g.number)
 	case ramping:
 		c.brake(g.number)
 	case pacing:
@@ -290,13 +290,13 @@ func (c *control) onlyOldCallsFail(now instant) bool {
 
 func (c *control) accept(now instant, g grant, latency time.Duration) {
 	current := g.epoch == c.epoch
-	if current && c.phase == held && c.challenge.includes(g) {
-		c.challengeAccepted(now, g)
-		current = false
-	} else if current && c.phase == held {
-		// The probe may have sat in a queue, so its latency is no baseline.
-		c.open(now, g.sentAt, latency)
-		current = false
+	if current && c.phase == held {
+		if c.challenge.includes(g) {
+			c.challengeAccepted(now, g)
+		} else {
+			c.open(now, g.sentAt, latency)
+		}
+		current = false // It may have sat in a queue, so its latency is no baseline.
 	}
 	if g.sentAt >= c.openedAt {
 		c.admitted++

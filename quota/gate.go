@@ -135,9 +135,6 @@ const (
 
 func (g *Gate) now() instant { return g.cfg.Clock.Since(g.epoch) }
 
-// enlist takes one of the MaxWaiters places, if any is free.
-func (g *Gate) enlist() bool { return claim(&g.waiters, g.cfg.MaxWaiters) }
-
 // claim adds one to count unless that would pass limit.
 func claim(count *atomic.Int64, limit int) bool {
 	if count.Add(1) > int64(limit) {

@@ -157,16 +157,17 @@ func (t *Ticket) settle(ctx context.Context, o *Outcome) {
 // noteUntracked records the success of an attempt that left before the trouble
 // began. Its credential is unknown, as its context is gone.
 func (t *Ticket) noteUntracked(o *Outcome) {
+	if o.Signal != Served || t.failed {
+		return
+	}
 	tr := t.target.lockTrouble(false)
 	if tr == nil {
 		return
 	}
 	defer tr.Unlock()
-	if o.Signal == Served && !t.failed {
-		verb, path := t.scope()
-		for _, w := range tr.watches {
-			w.history.addEarly(entry{verb: verb, path: path})
-		}
+	verb, path := t.scope()
+	for _, w := range tr.watches {
+		w.history.addEarly(entry{verb: verb, path: path})
 	}
 }
 

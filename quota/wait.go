@@ -42,7 +42,7 @@ func (w *wait) ownDeadline(now instant) instant {
 
 // enlist counts the caller among the waiters, unless there are too many.
 func (w *wait) enlist() bool {
-	if !w.gate.enlist() {
+	if !claim(&w.gate.waiters, w.gate.cfg.MaxWaiters) {
 		return false
 	}
 	w.count(1)
