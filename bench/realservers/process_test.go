@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -36,12 +37,18 @@ func program(t *testing.T, name, debianPackage string) string {
 	return ""
 }
 
+// portsTried keeps parallel tests from picking a port whose server has yet to listen.
+var portsTried sync.Map
+
 // freeAddress picks a port below those that systems hand out by themselves, so
 // that no other socket is given it while its server is down.
 func freeAddress(t *testing.T) (address string) {
 	t.Helper()
 	await(t, "a free port", func() bool {
 		address = "127.0.0.1:" + strconv.Itoa(10_000+rand.IntN(20_000))
+		if _, tried := portsTried.LoadOrStore(address, true); tried {
+			return false
+		}
 		l, err := net.Listen("tcp", address)
 		return err == nil && l.Close() == nil
 	})
