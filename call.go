@@ -3,14 +3,13 @@ package retry
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"time"
 
 	"github.com/retry/retry/clock"
 	"github.com/retry/retry/internal/fieldmask"
+	"github.com/retry/retry/internal/gate"
 	"github.com/retry/retry/policy"
-	"github.com/retry/retry/quota"
 )
 
 // Call is the retry engine, stepped by an adapter through one call. Only
@@ -42,7 +41,7 @@ type Call struct {
 	scope    *scope
 	request  Request
 	protocol Protocol
-	ticket   quota.Ticket
+	ticket   gate.Ticket
 
 	// attempts counts toward limit; steps indexes the backoff.
 	attempts, limit, steps int
@@ -152,7 +151,7 @@ func (c *Call) Next() (context.Context, error) {
 	return ctx, nil
 }
 
-func (c *Call) newScope(ctx context.Context, lease quota.Lease) *scope {
+func (c *Call) newScope(ctx context.Context, lease gate.Lease) *scope {
 	s := &attemptScope{}
 	s.own.number, s.own.left, s.own.lease = c.attempts, c.limit-c.attempts+1, lease
 	if c.attempts == 1 {
@@ -183,29 +182,6 @@ func (c *Call) sleep() {
 	case <-c.timer.C():
 	case <-c.ctx.Done():
 		c.timer.Stop()
-	}
-}
-
-// refuse ends a call that the gate did not admit.
-func (c *Call) refuse(err error) *Error {
-	refusal, ok := errors.AsType[*quota.Refusal](err)
-	if !ok {
-		return c.stop(ContextEnded)
-	}
-	if c.last.Err == nil {
-		c.last = failureOf(refusal.Last)
-	}
-	if c.ctx.Err() != nil {
-		return c.stop(ContextEnded, refusal)
-	}
-	c.last.Wait = cmp.Or(refusal.Wait, c.last.Wait)
-	switch refusal.Kind {
-	case quota.Limited:
-		return c.stop(Limited, refusal)
-	case quota.TooManyWaiters:
-		return c.stop(TooManyWaiters, refusal)
-	default:
-		return c.stop(Held, refusal)
 	}
 }
 
@@ -254,14 +230,6 @@ func (c *Call) FieldMask() (nested, paths string) {
 		return "", ""
 	}
 	return c.mask.Nested, c.mask.Paths
-}
-
-// Learn passes on what a response's headers said is left of a quota. Call it
-// before Succeed or Fail.
-func (c *Call) Learn(a policy.Allowance) {
-	c.ticket.Learn(c.ctx, quota.Allowance{
-		Name: a.Name, Limit: a.Limit, Period: a.Period, Remaining: a.Remaining, Reset: a.Reset,
-	})
 }
 
 // Now returns the time on the Retrier's clock.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/retry/retry/quota"
+	"github.com/retry/retry/internal/gate"
 )
 
 // With returns a context whose calls, at every layer of this library, take the
@@ -40,7 +40,7 @@ type attempt struct {
 	left int
 	// wasted counts the retries of nested calls that failed.
 	wasted atomic.Int64
-	lease  quota.Lease
+	lease  gate.Lease
 }
 
 // attemptScope is a scope and its attempt in one allocation.

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry/policy"
-	"github.com/retry/retry/quota"
 )
 
 // Fail reports that the attempt failed. It never blocks. It returns nil if
@@ -107,27 +106,6 @@ func (c *Call) countInnerAttempts(inner *Error) {
 		wasted = max(wasted, inner.Attempts-1)
 	}
 	c.attempts += wasted
-}
-
-// report tells the shared state what a failure shows about the target.
-func (c *Call) report(got *reading, action policy.Action) {
-	// As in gRPC, a server's word not to retry costs the budget a token too.
-	refusedForGood := got.Final && got.inner == nil && (got.Fate == policy.Refused || got.Code == codes.Unavailable)
-	outcome := quota.Outcome{Answer: answerOf(&got.Failure), Retryable: action != policy.Stop || refusedForGood}
-	switch {
-	case got.Code == codes.Canceled || got.inner != nil && got.inner.Err == nil || c.ctx.Err() != nil && got.Fate != policy.Refused:
-		outcome.Signal, outcome.Retryable = quota.Silent, false
-	case action == policy.Stop || got.Wait > c.retrier.maxStatedWait:
-		// Each caller should get such an answer for itself, and at once.
-		outcome.Signal = quota.Served
-	case got.Code == codes.ResourceExhausted:
-		outcome.Signal = quota.Throttled
-	case got.Code == codes.DeadlineExceeded:
-		outcome.Signal = quota.TimedOut
-	case got.Code == codes.Unavailable || got.Unrecognized:
-		outcome.Signal = quota.Down
-	}
-	c.ticket.Fail(c.ctx, &outcome)
 }
 
 // nextWait is the backoff, with any stated wait as its floor.

@@ -9,11 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/retry/retry/policy"
-	"github.com/retry/retry/quota"
 )
 
 // Reason is why a call stopped without success.
@@ -177,21 +175,6 @@ func describe(f policy.Failure) policy.Failure {
 }
 
 const markAdvice = "If running it twice does no harm, mark it with retry.With(ctx, retry.Idempotent()) or a Rule"
-
-// answerOf is what callers may know of each other's failures: never an error's text or a body.
-func answerOf(f *policy.Failure) quota.Answer {
-	return quota.Answer{
-		Code: uint32(f.Code), HTTPStatus: f.HTTPStatus, Wait: f.Wait,
-		Quota: f.Quota.Name, Limit: f.Quota.Limit, Period: f.Quota.Period,
-	}
-}
-
-func failureOf(a quota.Answer) policy.Failure {
-	return policy.Failure{
-		Code: codes.Code(a.Code), HTTPStatus: a.HTTPStatus, Wait: a.Wait, Fate: policy.NotSent,
-		Quota: policy.Quota{Name: a.Quota, Limit: a.Limit, Period: a.Period},
-	}
-}
 
 // secrets matches a URL's user information, and a query after any path.
 var secrets = regexp.MustCompile(`(://)[^/\s"@]*@|([^\s"]\?)[^\s"]+`)

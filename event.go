@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/retry/retry/policy"
-	"github.com/retry/retry/quota"
 )
 
 // EventKind says what an [Event] reports.
@@ -73,24 +72,6 @@ func (r *Retrier) emit(ctx context.Context, e Event) {
 	if level := e.level(); r.logger != nil && r.logger.Enabled(ctx, level) {
 		r.logger.LogAttrs(ctx, level, "retry: "+string(e.Kind), e.attrs()...)
 	}
-}
-
-func (r *Retrier) emitChange(c quota.Change) {
-	if !r.observed {
-		return
-	}
-	e := Event{Target: c.Target, Verb: c.Verb, Method: c.Prefix, Wait: c.Lasted}
-	switch c.Kind {
-	case quota.HoldStarted:
-		e.Kind, e.Failure = EventHoldStart, failureOf(c.Last)
-	case quota.HoldEnded:
-		e.Kind = EventHoldEnd
-	case quota.StoreFailed:
-		e.Kind, e.Failure.Err = EventStoreDown, c.Err
-	case quota.StoreRecovered:
-		e.Kind = EventStoreUp
-	}
-	r.emit(context.Background(), e)
 }
 
 func (e *Event) level() slog.Level {

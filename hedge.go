@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/retry/retry/internal/gate"
 	"github.com/retry/retry/policy"
-	"github.com/retry/retry/quota"
 )
 
 // Hedged reports whether [Race] may add attempts to this call, so that an
@@ -93,14 +93,14 @@ type race[T any] struct {
 }
 
 type runner[T any] struct {
-	ticket   quota.Ticket
+	ticket   gate.Ticket
 	cancel   context.CancelFunc
 	value    T
 	failure  *policy.Failure
 	panicked any
 }
 
-func (r *race[T]) start(ctx context.Context, ticket quota.Ticket) {
+func (r *race[T]) start(ctx context.Context, ticket gate.Ticket) {
 	ctx, cancel := context.WithCancel(ctx) //nolint:gosec // drop calls it, or the Call does for the winner.
 	run := &runner[T]{ticket: ticket, cancel: cancel}
 	r.running = append(r.running, run)

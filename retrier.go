@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/clock"
+	"github.com/retry/retry/internal/gate"
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
 )
@@ -32,7 +33,7 @@ type Retrier struct {
 	rules         []settings
 	maxStatedWait time.Duration
 	classify      func(policy.Failure) policy.Failure
-	gate          *quota.Gate
+	gate          *gate.Gate
 	clock         clock.Clock
 	rand          func() float64
 	onEvent       func(context.Context, Event)
@@ -100,17 +101,7 @@ func build(cfg Config) (*Retrier, error) {
 		r.rules = append(r.rules, s)
 	}
 
-	r.gate, err = quota.NewGate(quota.Config{
-		Hold:       cfg.Hold,
-		Limits:     cfg.Limits,
-		LimitStore: cfg.LimitStore,
-		Budget:     cfg.Budget,
-		MaxTargets: cfg.MaxTargets,
-		MaxWaiters: cfg.MaxWaiters,
-		MaxWait:    r.maxStatedWait,
-		Clock:      r.clock,
-		OnChange:   r.emitChange,
-	})
+	r.gate, err = r.newGate(&cfg)
 	return &r, err
 }
 

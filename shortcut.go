@@ -3,7 +3,7 @@ package retry
 import (
 	"context"
 
-	"github.com/retry/retry/quota"
+	"github.com/retry/retry/internal/gate"
 )
 
 // Shortcut is a first attempt made without a [Call], which most never need. An
@@ -11,7 +11,7 @@ import (
 // Succeed, or after a failure [Call.Begin], [Call.Adopt] and [Call.Fail].
 type Shortcut struct {
 	retrier *Retrier
-	pass    quota.Pass
+	pass    gate.Pass
 }
 
 // Shortcut reports whether the call's first attempt needs nothing from the

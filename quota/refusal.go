@@ -19,8 +19,6 @@ type Answer struct {
 	Period time.Duration
 }
 
-const codeResourceExhausted = 8
-
 // RefusalKind says what refused a call.
 type RefusalKind uint8
 
@@ -41,16 +39,16 @@ type Refusal struct {
 	Last Answer
 	// Wait is the least time until a call could be sent, if that is known.
 	Wait time.Duration
-	// cost is set if no wait could ever be long enough.
-	cost int64
+	// Cost is the call's, if it is more than the limit ever allows.
+	Cost int64
 }
 
 func (r *Refusal) Error() string {
 	switch {
 	case r.Kind == TooManyWaiters:
 		return "not sent: MaxWaiters calls are waiting already"
-	case r.cost > 0:
-		return fmt.Sprintf("not sent: its cost of %d is more than the limit %q ever allows, %d", r.cost, r.Last.Quota, r.Last.Limit)
+	case r.Cost > 0:
+		return fmt.Sprintf("not sent: its cost of %d is more than the limit %q ever allows, %d", r.Cost, r.Last.Quota, r.Last.Limit)
 	case r.Kind == Limited:
 		return fmt.Sprintf("not sent: the limit %q has no room in time", r.Last.Quota)
 	case r.Last.HTTPStatus != 0:

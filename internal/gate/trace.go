@@ -1,8 +1,10 @@
-package quota
+package gate
 
 import (
 	"context"
 	"hash/maphash"
+
+	"github.com/retry/retry/quota"
 )
 
 // trace is what one call needs to remember while its target is in trouble.
@@ -28,7 +30,7 @@ type trace struct {
 	// These are set while it waits on a hold.
 	queuedAt, deadline instant
 	schedule           *Schedule
-	refusal            *Refusal
+	refusal            *quota.Refusal
 	hurried            bool
 }
 
@@ -67,7 +69,7 @@ func (t *Ticket) ensureTrace(ctx context.Context, now instant) *trace {
 
 // passTrouble takes an attempt through the stated limit and the hold that cover
 // it, if any, and notes that it was sent.
-func (t *Ticket) passTrouble(w *wait) *Refusal {
+func (t *Ticket) passTrouble(w *wait) *quota.Refusal {
 	now := t.gate.now()
 	me := t.ensureTrace(w.ctx, now)
 	tr := t.target.lockTrouble(false)
@@ -90,7 +92,7 @@ func (t *Ticket) passTrouble(w *wait) *Refusal {
 		if outer != nil && !sameScope {
 			skip = outer.hold
 		}
-		var refusal *Refusal
+		var refusal *quota.Refusal
 		if now, refusal = tr.pass(w, me, call, skip, now); refusal != nil {
 			return refusal
 		}
@@ -102,14 +104,14 @@ func (t *Ticket) passTrouble(w *wait) *Refusal {
 
 // pass waits for the call's turn and returns the time. skip is a hold that has
 // let the call's parent go.
-func (tr *trouble) pass(w *wait, me *trace, call entry, skip *hold, now instant) (instant, *Refusal) {
+func (tr *trouble) pass(w *wait, me *trace, call entry, skip *hold, now instant) (instant, *quota.Refusal) {
 	creds := [2]credential{me.credential, everyone}
 	for i, cred := range creds {
 		if watch := tr.watches[cred]; watch != nil {
 			watch.touch(&me.sightings[i], now, false)
 		}
 	}
-	var refusal *Refusal
+	var refusal *quota.Refusal
 	if limit := tr.watches[me.credential].statedFor(call.path); limit != nil {
 		now, refusal = limit.pass(w, me, tr, now)
 	}

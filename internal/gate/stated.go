@@ -1,10 +1,12 @@
-package quota
+package gate
 
 import (
 	"cmp"
 	"context"
 	"strings"
 	"time"
+
+	"github.com/retry/retry/quota"
 )
 
 // Allowance is what a response said is left of a quota.
@@ -61,7 +63,7 @@ type statedShare struct {
 
 // Learn records the allowance that the running attempt's response stated.
 func (t *Ticket) Learn(ctx context.Context, a Allowance) {
-	if t.gate == nil || !t.holdable() || t.gate.cfg.Hold != HoldWait || t.target == t.gate.others || a.Reset <= 0 {
+	if t.gate == nil || !t.holdable() || t.gate.cfg.Hold != quota.HoldWait || t.target == t.gate.others || a.Reset <= 0 {
 		return
 	}
 	if a.Reset > t.gate.cfg.MaxWait || a.Remaining > plenty {
@@ -155,7 +157,7 @@ func (l *statedLimit) hear(a Allowance, me *trace, now instant) {
 
 // pass waits until the limit has room, and returns the time. It gives up the
 // trouble's lock meanwhile. Only the front of the queue watches the clock.
-func (l *statedLimit) pass(w *wait, me *trace, tr *trouble, now instant) (instant, *Refusal) {
+func (l *statedLimit) pass(w *wait, me *trace, tr *trouble, now instant) (instant, *quota.Refusal) {
 	l.refill(now)
 	deadline := w.deadline(now)
 	turn := float64(l.resetAt) + float64(max(l.waiting-max(l.left, 0), 0)/l.size)*float64(l.period)
@@ -175,8 +177,8 @@ func (l *statedLimit) pass(w *wait, me *trace, tr *trouble, now instant) (instan
 			}
 			var stayed bool
 			if now, stayed = w.block(tr, waiter.signal, now, until); !stayed {
-				last := Answer{Code: codeResourceExhausted, Quota: l.name, Limit: l.limit, Period: l.period}
-				return now, &Refusal{Kind: Limited, Last: last, Wait: max(l.resetAt-now, 0)}
+				last := quota.Answer{Code: codeResourceExhausted, Quota: l.name, Limit: l.limit, Period: l.period}
+				return now, &quota.Refusal{Kind: quota.Limited, Last: last, Wait: max(l.resetAt-now, 0)}
 			}
 		}
 	}
@@ -221,8 +223,8 @@ func (l *statedLimit) stale(now instant) bool {
 	return l.waiting == 0 && (l.retired() || now > l.heardAt+max(l.period, watchIdle)+time.Second)
 }
 
-func (l *statedLimit) usage(target string, now instant) LimitUsage {
-	u := LimitUsage{Name: l.name, Target: target, Count: l.size, Per: l.period}
+func (l *statedLimit) usage(target string, now instant) quota.LimitUsage {
+	u := quota.LimitUsage{Name: l.name, Target: target, Count: l.size, Per: l.period}
 	if now < l.resetAt {
 		u.Used = min(max(l.size-l.left, 0), l.size)
 	}

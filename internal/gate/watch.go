@@ -1,4 +1,4 @@
-package quota
+package gate
 
 import (
 	"maps"
@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/retry/retry/quota"
 )
 
 const (
@@ -61,7 +63,7 @@ func (w *watch) touch(seen *sighting, now instant, ending bool) {
 // crowded reports whether there are callers to coordinate. A lone caller keeps
 // to its own backoff, unless it asked for a circuit breaker.
 func (w *watch) crowded(now instant) bool {
-	return now-w.crowdedAt < crowdMemory || w.trouble.target.gate.cfg.Hold == HoldFailFast
+	return now-w.crowdedAt < crowdMemory || w.trouble.target.gate.cfg.Hold == quota.HoldFailFast
 }
 
 // holdFor returns the narrowest hold that covers a call, or nil.
@@ -126,7 +128,7 @@ func (w *watch) tidy(now instant) bool {
 	return len(w.holds) == 0 && len(w.stated) == 0 && now-w.neededAt >= watchIdle
 }
 
-func (w *watch) appendLimits(limits []LimitUsage, now instant) []LimitUsage {
+func (w *watch) appendLimits(limits []quota.LimitUsage, now instant) []quota.LimitUsage {
 	name := w.trouble.target.name
 	for _, l := range w.stated {
 		limits = append(limits, l.usage(name, now))
@@ -137,7 +139,7 @@ func (w *watch) appendLimits(limits []LimitUsage, now instant) []LimitUsage {
 			if h.control.phase != held {
 				used = min(used, int64(h.control.admitted))
 			}
-			limits = append(limits, LimitUsage{Name: last.Quota, Target: name, Count: last.Limit, Per: last.Period, Used: used})
+			limits = append(limits, quota.LimitUsage{Name: last.Quota, Target: name, Count: last.Limit, Per: last.Period, Used: used})
 		}
 	}
 	return limits

@@ -1,4 +1,4 @@
-package quota
+package gate
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/retry/retry/quota"
 )
 
 // limiter enforces the declared limits. A call is charged to all of its limits
@@ -92,7 +94,7 @@ func (l *limiter) first(set limitSet) *declared {
 
 // acquire charges an attempt, and returns the limits whose in-flight caps it
 // now counts against.
-func (l *limiter) acquire(w *wait, d demand) (limitSet, *Refusal) {
+func (l *limiter) acquire(w *wait, d demand) (limitSet, *quota.Refusal) {
 	now := l.gate.now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -165,14 +167,14 @@ func (l *limiter) landLocked(flying limitSet) {
 	}
 }
 
-func (l *limiter) usage(now instant) []LimitUsage {
+func (l *limiter) usage(now instant) []quota.LimitUsage {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	usage := make([]LimitUsage, len(l.limits))
+	usage := make([]quota.LimitUsage, len(l.limits))
 	for i := range l.limits {
 		d := &l.limits[i]
 		d.window.expire(now)
-		usage[i] = LimitUsage{Name: d.Name, Count: d.Count, Per: d.Per, Used: d.window.used, InFlight: d.inFlight}
+		usage[i] = quota.LimitUsage{Name: d.Name, Count: d.Count, Per: d.Per, Used: d.window.used, InFlight: d.inFlight}
 		if now < d.sharedAt+d.window.span {
 			usage[i].Used = max(d.window.used, d.sharedUse)
 		}

@@ -1,6 +1,10 @@
-package quota
+package gate
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/retry/retry/quota"
+)
 
 // lane is a queue of attempts that need the same limits.
 type lane struct {
@@ -23,7 +27,7 @@ func (l *limiter) lane(n needs) *lane {
 
 // await queues the attempt. Only the front of a lane watches the clock; short is
 // what stops the attempt, if that is known already.
-func (l *limiter) await(w *wait, d demand, now instant, short shortage) (limitSet, *Refusal) {
+func (l *limiter) await(w *wait, d demand, now instant, short shortage) (limitSet, *quota.Refusal) {
 	deadline := w.deadline(now)
 	ln := l.lane(d.needs)
 	forecast, refusal := l.forecast(now, d, ln, deadline)
@@ -31,7 +35,7 @@ func (l *limiter) await(w *wait, d demand, now instant, short shortage) (limitSe
 	case refusal != nil:
 		return 0, refusal
 	case !w.enlist():
-		return 0, forecast.limit.refusal(TooManyWaiters, forecast.wait)
+		return 0, forecast.limit.refusal(quota.TooManyWaiters, forecast.wait)
 	case ln == nil:
 		ln = &lane{needs: d.needs}
 		l.lanes = append(l.lanes, ln)
@@ -62,13 +66,13 @@ func (l *limiter) await(w *wait, d demand, now instant, short shortage) (limitSe
 			l.noteShortage(ln, short)
 			if short.wait < never {
 				if until = now + short.wait; until >= deadline || short.wait > l.gate.cfg.MaxWait {
-					return 0, short.limit.refusal(Limited, short.wait)
+					return 0, short.limit.refusal(quota.Limited, short.wait)
 				}
 			}
 		}
 		var stayed bool
 		if now, stayed = w.block(&l.mu, me.signal, now, until); !stayed {
-			return 0, forecast.limit.refusal(Limited, 0)
+			return 0, forecast.limit.refusal(quota.Limited, 0)
 		}
 		short = shortage{}
 	}
@@ -121,7 +125,7 @@ func (l *limiter) promised(d demand) *declared {
 
 // forecast finds the limit that will keep an attempt waiting longest behind the
 // calls in its lane, and refuses the attempt if that is of no use.
-func (l *limiter) forecast(now instant, d demand, ln *lane, deadline instant) (shortage, *Refusal) {
+func (l *limiter) forecast(now instant, d demand, ln *lane, deadline instant) (shortage, *quota.Refusal) {
 	worst := shortage{limit: l.first(d.limits)}
 	for set := d.limits; set != 0; set &= set - 1 {
 		limit := l.first(set)
@@ -130,8 +134,8 @@ func (l *limiter) forecast(now instant, d demand, ln *lane, deadline instant) (s
 		}
 		amount := limit.charge(d.cost)
 		if amount > limit.Count {
-			refusal := limit.refusal(Limited, 0)
-			refusal.cost = amount
+			refusal := limit.refusal(quota.Limited, 0)
+			refusal.Cost = amount
 			return worst, refusal
 		}
 		switch {
@@ -144,14 +148,14 @@ func (l *limiter) forecast(now instant, d demand, ln *lane, deadline instant) (s
 		wait := limit.window.roomIn(now, amount, limit.Count)
 		// A long queue is fine while it moves, which it does once a span.
 		if min(wait, limit.window.span) > l.gate.cfg.MaxWait {
-			return worst, limit.refusal(Limited, wait)
+			return worst, limit.refusal(quota.Limited, wait)
 		}
 		if wait > worst.wait {
 			worst = shortage{limit, wait}
 		}
 	}
 	if now+worst.wait >= deadline {
-		return worst, worst.limit.refusal(Limited, worst.wait)
+		return worst, worst.limit.refusal(quota.Limited, worst.wait)
 	}
 	return worst, nil
 }

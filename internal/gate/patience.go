@@ -1,6 +1,10 @@
-package quota
+package gate
 
-import "time"
+import (
+	"time"
+
+	"github.com/retry/retry/quota"
+)
 
 // noteStatedWait extends a waiter's patience by the first stated wait that it
 // hears of. Later ones don't, or a server that always states one would keep it
@@ -46,7 +50,7 @@ func (h *hold) giveUp(probedAt, now instant) {
 				h.urgentAt = min(h.urgentAt, h.urgency(w.trace))
 				continue
 			}
-			w.trace.refusal = h.refusal(Held, now)
+			w.trace.refusal = h.refusal(quota.Held, now)
 			w.leave()
 			w.wake()
 		}

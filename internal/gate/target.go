@@ -1,10 +1,12 @@
-package quota
+package gate
 
 import (
 	"strings"
 	"sync/atomic"
 	"time"
 	"unsafe"
+
+	"github.com/retry/retry/quota"
 )
 
 // target is a host or a key. While it is healthy it is only counters.
@@ -23,7 +25,7 @@ type target struct {
 	retries  atomic.Int64
 	waited   atomic.Int64 // in microseconds, as many callers' waits would overflow a Duration
 	waiting  atomic.Int64
-	failures [CodeCount]atomic.Int64
+	failures [quota.CodeCount]atomic.Int64
 	// hedgeDebt is how far the allowance for hedges is below where it starts.
 	hedgeDebt atomic.Int64
 }

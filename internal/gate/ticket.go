@@ -1,10 +1,12 @@
-package quota
+package gate
 
 import (
 	"cmp"
 	"context"
 	"math"
 	"time"
+
+	"github.com/retry/retry/quota"
 )
 
 // Caller reads a call's credential. It is asked only for a target in trouble.
@@ -44,7 +46,7 @@ const (
 
 // Outcome is a failed attempt.
 type Outcome struct {
-	Answer
+	quota.Answer
 	Signal Signal
 	// Retryable failures count against the [Budget].
 	Retryable bool
@@ -151,8 +153,8 @@ func (t *Ticket) countAttempt() {
 
 // admit takes the declared limits last, as they must be charged at the moment
 // of sending.
-func (t *Ticket) admit(w *wait) *Refusal {
-	var refusal *Refusal
+func (t *Ticket) admit(w *wait) *quota.Refusal {
+	var refusal *quota.Refusal
 	if t.target.trouble.Load() != nil && t.holdable() {
 		refusal = t.passTrouble(w)
 	}
@@ -179,7 +181,7 @@ func (t *Ticket) demand() demand {
 
 // holdable is false for calls that have nothing to tell them from unrelated ones.
 func (t *Ticket) holdable() bool {
-	return !t.Unheld && t.gate.cfg.Hold != HoldOff && (t.target != t.gate.unnamed || t.Path != "")
+	return !t.Unheld && t.gate.cfg.Hold != quota.HoldOff && (t.target != t.gate.unnamed || t.Path != "")
 }
 
 // Lease returns what the running attempt and those around it occupy.
@@ -214,7 +216,7 @@ func (t *Ticket) Fail(ctx context.Context, o *Outcome) {
 	if t.gate == nil {
 		return
 	}
-	t.target.failures[min(o.Code, CodeCount-1)].Add(1)
+	t.target.failures[min(o.Code, quota.CodeCount-1)].Add(1)
 	if budget := t.gate.cfg.Budget.MaxTokens; budget > 0 && o.Retryable && t.target != t.gate.others {
 		addWithin(&t.target.debt, token, 0, inThousandths(budget))
 	}
@@ -286,7 +288,7 @@ func (t *Ticket) Hedge(ctx context.Context) (Ticket, bool) {
 		return hedge, false
 	}
 	if t.limits != 0 {
-		var refusal *Refusal
+		var refusal *quota.Refusal
 		w := wait{ctx: ctx, gate: t.gate, target: t.target, impatient: true}
 		if hedge.flying, refusal = t.gate.limiter.acquire(&w, t.demand()); refusal != nil {
 			return hedge, false

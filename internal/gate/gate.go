@@ -1,13 +1,6 @@
-// Package quota is the state that a Retrier's callers share: holds on targets
-// in trouble, declared and stated limits, the retry budget, and usage.
-//
-// Users meet it through the fields of retry.Config ([Limit], [Budget],
-// [HoldMode], [Store]) and through [Usage] and [Refusal]. The other names,
-// around [Gate] and [Ticket], are how package retry drives it. Programs have no
-// need of them, and they may change with the engine.
-//
-// Nothing here starts a goroutine or needs closing.
-package quota
+// Package gate decides when each attempt may be sent. It is the state that a
+// Retrier's calls share. Nothing here starts a goroutine or needs closing.
+package gate
 
 import (
 	"cmp"
@@ -18,6 +11,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/clock"
+	"github.com/retry/retry/quota"
 )
 
 const (
@@ -25,27 +19,12 @@ const (
 	defaultMaxWaiters = 100_000
 )
 
-// HoldMode says what callers do when a target keeps refusing.
-type HoldMode uint8
-
-const (
-	// HoldWait makes them wait while one probes, and lets them back at a pace
-	// that the server can take.
-	HoldWait HoldMode = iota
-	// HoldFailFast refuses them at once, as a circuit breaker does. Only when
-	// the server may be back does a call wait, for up to 250 ms.
-	HoldFailFast
-	// HoldOff leaves each call to its own backoff, and ignores rate-limit
-	// headers on successful responses.
-	HoldOff
-)
-
 // Config configures a Gate. Its fields mean what those of retry.Config do.
 type Config struct {
-	Hold       HoldMode
-	Limits     []Limit
-	LimitStore Store
-	Budget     Budget
+	Hold       quota.HoldMode
+	Limits     []quota.Limit
+	LimitStore quota.Store
+	Budget     quota.Budget
 	MaxTargets int
 	MaxWaiters int
 	// MaxWait is the longest that a call waits for a spent limit to refill.
@@ -72,7 +51,7 @@ type Change struct {
 	// Target, Verb and Prefix are a hold's scope.
 	Target, Verb, Prefix string
 	// Last is the answer that started a hold, and Lasted how long it was on.
-	Last   Answer
+	Last   quota.Answer
 	Lasted time.Duration
 	// Err is the Store's error.
 	Err error
@@ -101,24 +80,24 @@ type Gate struct {
 	sweptAt  instant
 }
 
-// NewGate returns a Gate, or an error that starts with the name of a bad field.
-func NewGate(cfg Config) (*Gate, error) {
+// New returns a Gate, or an error that starts with the name of a bad field.
+func New(cfg Config) (*Gate, error) {
 	switch {
-	case cfg.Hold > HoldOff:
+	case cfg.Hold > quota.HoldOff:
 		return nil, fmt.Errorf("%s is %d; it must be one of the quota.HoldMode constants", "Hold", cfg.Hold)
 	case cfg.MaxTargets < 0:
 		return nil, fmt.Errorf("%s is %d; it must not be negative", "MaxTargets", cfg.MaxTargets)
 	case cfg.MaxWaiters < 0:
 		return nil, fmt.Errorf("%s is %d; it must not be negative", "MaxWaiters", cfg.MaxWaiters)
 	}
-	if err := cfg.Budget.validate(); err != nil {
+	if err := validateBudget(cfg.Budget); err != nil {
 		return nil, err
 	}
 	cfg.MaxTargets = cmp.Or(cfg.MaxTargets, defaultMaxTargets)
 	cfg.MaxWaiters = cmp.Or(cfg.MaxWaiters, defaultMaxWaiters)
 
 	g := &Gate{cfg: cfg, epoch: cfg.Clock.Now(), seed: maphash.MakeSeed(), sweptAt: longAgo}
-	g.unnamed, g.others = &target{gate: g}, &target{gate: g, name: OtherTargets}
+	g.unnamed, g.others = &target{gate: g}, &target{gate: g, name: quota.OtherTargets}
 	var err error
 	g.limiter, err = newLimiter(g)
 	return g, err

@@ -1,0 +1,69 @@
+package gate
+
+import (
+	"fmt"
+	"math"
+	"sync/atomic"
+
+	"github.com/retry/retry/quota"
+)
+
+// token is the fixed-point unit of budgets; gRPC also keeps three decimals.
+const token = 1000
+
+func validateBudget(b quota.Budget) error {
+	const most = 1e9
+	switch {
+	case b == quota.Budget{}:
+		return nil
+	case !(b.MaxTokens > 0 && b.MaxTokens <= most):
+		return fmt.Errorf("%s is %v; it must be above 0 and at most %g", "Budget.MaxTokens", b.MaxTokens, most)
+	case !(b.TokenRatio >= 1.0/token && b.TokenRatio <= most):
+		return fmt.Errorf("%s is %v; it must be from 0.001 to %g", "Budget.TokenRatio", b.TokenRatio, most)
+	}
+	return nil
+}
+
+func inThousandths(tokens float64) int64 { return int64(math.Round(tokens * token)) }
+
+// MayRetry reports whether the target's budget allows a retry.
+func (t *Ticket) MayRetry() bool {
+	if t.gate == nil || t.gate.cfg.Budget.MaxTokens == 0 {
+		return true
+	}
+	return 2*t.target.debt.Load() < inThousandths(t.gate.cfg.Budget.MaxTokens)
+}
+
+// Hedges have an allowance of their own, which keeps them to 8% of the calls
+// that could be hedged, beyond a first few.
+const (
+	hedgeEarning = token * 8 / 100
+	hedgesAtOnce = 2 * token
+	hedgesSaved  = 10 * token
+)
+
+// EarnHedge credits the target with a call that could be hedged.
+func (t *Ticket) EarnHedge() {
+	if t.gate != nil {
+		addWithin(&t.target.hedgeDebt, -hedgeEarning, hedgesAtOnce-hedgesSaved, math.MaxInt64)
+	}
+}
+
+func (t *target) spendHedge() bool {
+	if t.hedgeDebt.Add(token) > hedgesAtOnce {
+		t.hedgeDebt.Add(-token)
+		return false
+	}
+	return true
+}
+
+// addWithin adds delta to n, stopping at the bounds.
+func addWithin(n *atomic.Int64, delta, low, high int64) {
+	for {
+		old := n.Load()
+		next := min(max(old+delta, low), high)
+		if next == old || n.CompareAndSwap(old, next) {
+			return
+		}
+	}
+}

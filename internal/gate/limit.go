@@ -1,0 +1,87 @@
+package gate
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/retry/retry/internal/pattern"
+	"github.com/retry/retry/quota"
+)
+
+const codeResourceExhausted = 8
+
+// limitSet has one bit for each declared limit.
+type limitSet uint64
+
+const (
+	maxLimits = 64
+	maxCount  = 1 << 52
+	maxPer    = 10 * 365 * 24 * time.Hour
+)
+
+// declared is a Limit and its use.
+type declared struct {
+	quota.Limit
+	bit     limitSet
+	methods pattern.Set
+
+	_        [cacheLine]byte // As in limiter.
+	window   window
+	inFlight int
+	// sharedUse is the Store's last word on the window, given at sharedAt.
+	sharedUse int64
+	sharedAt  instant
+}
+
+// declare checks l. Its errors start with a field's name.
+func declare(l quota.Limit) (declared, error) {
+	switch {
+	case l.Count < 0 || l.Count > maxCount || l.Count == 0 && (l.Per != 0 || l.Weighted):
+		return declared{}, fmt.Errorf("%s is %d; it must be from 1 to 2^52", "Count", l.Count)
+	case l.Count > 0 && (l.Per <= 0 || l.Per > maxPer):
+		return declared{}, fmt.Errorf("%s is %v; it must be positive and at most 10 years", "Per", l.Per)
+	case l.InFlight < 0:
+		return declared{}, fmt.Errorf("%s is %d; it must not be negative", "InFlight", l.InFlight)
+	case l.Count == 0 && l.InFlight == 0:
+		return declared{}, fmt.Errorf("%s and Per, or InFlight, must be set", "Count")
+	}
+	methods, err := pattern.Compile(l.Methods)
+	l.Name = cmp.Or(l.Name, describe(&l))
+	// The server counts a request when it arrives. The margin covers one that
+	// took longer to get there than the request that takes its place.
+	margin := min(l.Per/50, time.Second)
+	return declared{Limit: l, methods: methods, window: window{span: l.Per + margin}}, err
+}
+
+func describe(l *quota.Limit) string {
+	var words []string
+	if l.Weighted {
+		words = append(words, "weighted")
+	}
+	if l.Count > 0 {
+		words = append(words, fmt.Sprintf("%d per %v", l.Count, l.Per))
+	}
+	if l.InFlight > 0 {
+		words = append(words, fmt.Sprintf("%d in flight", l.InFlight))
+	}
+	if l.Key != "" {
+		words = append(words, l.Key)
+	}
+	return strings.Join(append(words, l.Methods...), " ")
+}
+
+func (d *declared) charge(cost int64) int64 {
+	if d.Weighted {
+		return cost
+	}
+	return 1
+}
+
+func (d *declared) refusal(kind quota.RefusalKind, wait time.Duration) *quota.Refusal {
+	return &quota.Refusal{
+		Kind: kind, Wait: wait,
+		Last: quota.Answer{Code: codeResourceExhausted, Quota: d.Name, Limit: d.Count, Period: d.Per},
+	}
+}
