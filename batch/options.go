@@ -3,11 +3,11 @@ package batch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/clock"
+	"github.com/retry/retry/internal/option"
 )
 
 // Option configures a [Batcher]. A bad value makes every Get fail with an error
@@ -28,20 +28,8 @@ type settings struct {
 
 func newSettings(size int, opts []Option) (settings, error) {
 	s := settings{size: size, parallel: 32, linger: time.Millisecond, maxWait: 500 * time.Millisecond, clock: clock.Real{}}
-	err := positive("the size", size)
-	for _, opt := range opts {
-		if opt != nil {
-			err = errors.Join(err, opt(&s))
-		}
-	}
+	err := errors.Join(option.Positive("batch: the size", size), option.ApplyChecked(&s, opts))
 	return s, err
-}
-
-func positive[N ~int | ~int64](name string, n N) error {
-	if n <= 0 {
-		return fmt.Errorf("batch: %s must be positive, not %v", name, n)
-	}
-	return nil
 }
 
 // Linger is how long a key waits for company when nothing is in flight. The
@@ -49,7 +37,7 @@ func positive[N ~int | ~int64](name string, n N) error {
 func Linger(d time.Duration) Option {
 	return func(s *settings) error {
 		s.linger = d
-		return positive("Linger", d)
+		return option.Positive("batch: Linger", d)
 	}
 }
 
@@ -61,7 +49,7 @@ func Linger(d time.Duration) Option {
 func MaxWait(d time.Duration) Option {
 	return func(s *settings) error {
 		s.maxWait = d
-		return positive("MaxWait", d)
+		return option.Positive("batch: MaxWait", d)
 	}
 }
 
@@ -71,7 +59,7 @@ func MaxWait(d time.Duration) Option {
 func Parallel(n int) Option {
 	return func(s *settings) error {
 		s.parallel = n
-		return positive("Parallel", n)
+		return option.Positive("batch: Parallel", n)
 	}
 }
 

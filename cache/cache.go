@@ -97,7 +97,7 @@ func (c *Cache[V]) hit(key string) *entry[V] {
 	if e == nil || c.now() >= e.expires {
 		return nil
 	}
-	c.hits.increment()
+	c.hits.Add(1)
 	return e
 }
 

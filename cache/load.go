@@ -49,7 +49,7 @@ func (c *Cache[V]) miss(ctx context.Context, key string, load func(context.Conte
 
 	got, err := c.flights.Wait(ctx, ticket)
 	if got.hit {
-		c.hits.increment()
+		c.hits.Add(1)
 		return got.value, err
 	}
 	c.misses.Add(1)

@@ -2,12 +2,12 @@ package cache
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 	"time"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/clock"
+	"github.com/retry/retry/internal/option"
 )
 
 // Option configures a [Cache]. A bad value makes every Get and Drop fail with
@@ -33,20 +33,8 @@ type settings struct {
 
 func newSettings(lifetime time.Duration, opts []Option) (settings, error) {
 	s := settings{lifetime: lifetime, maxEntries: 10_000, maxBytes: 64 << 20, storeTimeout: time.Second, clock: clock.Real{}}
-	err := positive("the lifetime", lifetime)
-	for _, opt := range opts {
-		if opt != nil {
-			err = errors.Join(err, opt(&s))
-		}
-	}
+	err := errors.Join(option.Positive("cache: the lifetime", lifetime), option.ApplyChecked(&s, opts))
 	return s, err
-}
-
-func positive[N ~int | ~int64](name string, n N) error {
-	if n <= 0 {
-		return fmt.Errorf("cache: %s must be positive, not %v", name, n)
-	}
-	return nil
 }
 
 // ServeStale keeps a value for d beyond its lifetime, and returns it in place
@@ -55,7 +43,7 @@ func positive[N ~int | ~int64](name string, n N) error {
 func ServeStale(d time.Duration) Option {
 	return func(s *settings) error {
 		s.staleFor = d
-		return positive("ServeStale", d)
+		return option.Positive("cache: ServeStale", d)
 	}
 }
 
@@ -64,7 +52,7 @@ func ServeStale(d time.Duration) Option {
 func RememberNotFound(d time.Duration) Option {
 	return func(s *settings) error {
 		s.notFoundFor = d
-		return positive("RememberNotFound", d)
+		return option.Positive("cache: RememberNotFound", d)
 	}
 }
 
@@ -72,7 +60,7 @@ func RememberNotFound(d time.Duration) Option {
 func MaxEntries(n int) Option {
 	return func(s *settings) error {
 		s.maxEntries = n
-		return positive("MaxEntries", n)
+		return option.Positive("cache: MaxEntries", n)
 	}
 }
 
@@ -82,7 +70,7 @@ func MaxEntries(n int) Option {
 func MaxBytes(n int64) Option {
 	return func(s *settings) error {
 		s.maxBytes = n
-		return positive("MaxBytes", n)
+		return option.Positive("cache: MaxBytes", n)
 	}
 }
 
@@ -109,7 +97,7 @@ func WithStore(store Store, namespace string) Option {
 func StoreTimeout(d time.Duration) Option {
 	return func(s *settings) error {
 		s.storeTimeout = d
-		return positive("StoreTimeout", d)
+		return option.Positive("cache: StoreTimeout", d)
 	}
 }
 

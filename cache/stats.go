@@ -1,8 +1,9 @@
 package cache
 
 import (
-	"sync"
 	"sync/atomic"
+
+	"github.com/retry/retry/internal/counter"
 )
 
 // Stats is a snapshot of a cache's counters. All but Entries and Bytes only grow.
@@ -33,7 +34,7 @@ func (c *Cache[V]) Stats() Stats {
 	c.flights.Lock()
 	defer c.flights.Unlock()
 	return Stats{
-		Hits:        c.hits.total(),
+		Hits:        c.hits.Load(),
 		Misses:      c.misses.Load(),
 		Stale:       c.stale.Load(),
 		Loads:       c.loads.Load(),
@@ -46,35 +47,6 @@ func (c *Cache[V]) Stats() Stats {
 }
 
 type counters struct {
-	hits                                          stripedCounter
+	hits                                          counter.Striped
 	misses, stale, loads, loadErrors, storeErrors atomic.Int64
-}
-
-// stripedCounter lets processors count without writing to the same cache line.
-type stripedCounter struct {
-	// local hands each processor the stripe that it used last.
-	local   sync.Pool
-	next    atomic.Uint32
-	stripes [32]stripe
-}
-
-type stripe struct {
-	_ [56]byte
-	n atomic.Int64
-}
-
-func (c *stripedCounter) increment() {
-	s, ok := c.local.Get().(*stripe)
-	if !ok {
-		s = &c.stripes[c.next.Add(1)%uint32(len(c.stripes))]
-	}
-	s.n.Add(1)
-	c.local.Put(s)
-}
-
-func (c *stripedCounter) total() (n int64) {
-	for i := range c.stripes {
-		n += c.stripes[i].n.Load()
-	}
-	return n
 }
