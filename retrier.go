@@ -122,3 +122,17 @@ func (r *Retrier) settingsFor(t *Target) *settings {
 	}
 	return &r.settings
 }
+
+// Sleep waits out the backoff before retry number retries, from 0, or the stated
+// wait if that is longer. It reports false if ctx ends first.
+func (r *Retrier) Sleep(ctx context.Context, retries int, stated time.Duration) bool {
+	r = cmp.Or(r, unshared)
+	timer := r.clock.NewTimer(max(r.settings.backoff.Delay(retries, r.rand()), stated))
+	defer timer.Stop()
+	select {
+	case <-timer.C():
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
