@@ -19,12 +19,6 @@ require (
 require github.com/alicebob/miniredis/v2 v2.40.0 // indirect
 
 require (
-	github.com/mark3labs/mcp-go v1.6.0
-	github.com/santhosh-tekuri/jsonschema/v6 v6.0.2 // indirect
-	github.com/spf13/cast v1.7.1 // indirect
-)
-
-require (
 	cloud.google.com/go/auth v0.24.1-0.20261001053825-dbc26066f70a // indirect
 	cloud.google.com/go/auth/oauth2adapt v0.3.1 // indirect
 	cloud.google.com/go/compute/metadata v0.10.0 // indirect

@@ -279,7 +279,7 @@ func (s *soak) checkCoverage() {
 func libraryGoroutines() (stacks []string) {
 	const module = "github.com/retry/retry"
 	buf := make([]byte, 8<<20)
-	scaffolding := strings.NewReplacer(module+"/bench", "", module+"/retrytest", "")
+	scaffolding := strings.NewReplacer(module+"/integration", "", module+"/retrytest", "")
 	for stack := range strings.SplitSeq(string(buf[:runtime.Stack(buf, true)]), "\n\n") {
 		if strings.Contains(scaffolding.Replace(stack), module) {
 			stacks = append(stacks, stack)

@@ -1,4 +1,4 @@
-package interop_test
+package mcpinterop_test
 
 import (
 	"context"
