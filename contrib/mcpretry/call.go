@@ -17,8 +17,8 @@ import (
 const (
 	// maxRebuilds is how many lost sessions cost a call no attempt.
 	maxRebuilds = 2
-	// noticeTimeout bounds a request that only tidies up on the server.
-	noticeTimeout = 3 * time.Second
+	// cleanupTimeout bounds a request that only tidies up on the server.
+	cleanupTimeout = 3 * time.Second
 )
 
 // attempt is one message on its way to the server, and what came back.
@@ -29,8 +29,8 @@ type attempt struct {
 	remote *remote
 	// tool is the name of the tool called, if any.
 	tool string
-	// traced asks for evidence of whether anything was sent.
-	traced bool
+	// needsFate asks for evidence of whether anything was sent.
+	needsFate bool
 	// mayLogIn lets a refusal prompt the user to authorize.
 	mayLogIn bool
 	// opened, if set, is called when the server has taken the message.
@@ -62,8 +62,8 @@ type call struct {
 	ctx    context.Context
 	// tool is the name of the tool called, and token the caller's progress token.
 	tool, token string
-	// consulted says that the user has left idempotency to the tool's annotations.
-	consulted bool
+	// usesAnnotations says that the user has left idempotency to the tool's annotations.
+	usesAnnotations bool
 }
 
 // send returns the result of m, an error, or both for a tool's error result.
@@ -144,7 +144,7 @@ func (k *call) run() (json.RawMessage, error) {
 func (k *call) try(ctx context.Context, r *remote) (*attempt, *policy.Failure) {
 	c := k.conn
 	a := c.newAttempt(k.message, r)
-	a.tool, a.traced, a.mayLogIn = k.tool, !k.engine.Idempotent(), !k.unasked
+	a.tool, a.needsFate, a.mayLogIn = k.tool, !k.engine.Idempotent(), !k.background
 	limit, set := c.toolLimits[k.tool]
 	if !set {
 		limit = c.progressLimit
@@ -167,7 +167,7 @@ func (k *call) try(ctx context.Context, r *remote) (*attempt, *policy.Failure) {
 // exchange sends a and reads any JSON-RPC error in the reply. If it gives up on
 // the reply, it tells the server to stop.
 func (c *conn) exchange(ctx context.Context, a *attempt) *policy.Failure {
-	failure := c.link.send(ctx, a)
+	failure := c.binding.send(ctx, a)
 	switch {
 	case failure == nil && a.reply != nil && a.reply.Error != nil:
 		return readError(a)
@@ -183,10 +183,10 @@ func (c *conn) exchange(ctx context.Context, a *attempt) *policy.Failure {
 }
 
 func (c *conn) cancel(ctx context.Context, a *attempt, reason error) {
-	ctx, stop := context.WithTimeout(ctx, noticeTimeout)
+	ctx, stop := context.WithTimeout(ctx, cleanupTimeout)
 	defer stop()
-	notice := &message{method: noticeCancelled, params: encode(map[string]any{"requestId": a.id.Raw(), "reason": reason.Error()})}
-	c.link.send(ctx, c.newAttempt(notice, a.remote))
+	notification := &message{method: methodCancelled, params: encode(map[string]any{"requestId": a.id.Raw(), "reason": reason.Error()})}
+	c.binding.send(ctx, c.newAttempt(notification, a.remote))
 }
 
 func (k *call) succeed(a *attempt) json.RawMessage {
@@ -207,10 +207,10 @@ func (k *call) fail(ctx context.Context, f *policy.Failure) error {
 		f.Final = true
 		f.Advice = "Allow more time with a retry.Rule, or with WithProgressLimit if the call reports progress"
 	}
-	if k.consulted && f.Fate == policy.FateUnknown && !f.Final && policy.Lookup(f.Code).Action != policy.Stop {
+	if k.usesAnnotations && f.Fate == policy.FateUnknown && !f.Final && policy.Lookup(f.Code).Action != policy.Stop {
 		if _, known := k.conn.tools.lookup(k.tool); !known {
 			// The decision turns on annotations that haven't arrived. The attempt may have timed out.
-			listing, stop := context.WithTimeout(context.WithoutCancel(ctx), listPatience)
+			listing, stop := context.WithTimeout(context.WithoutCancel(ctx), listTimeout)
 			defer stop()
 			defer context.AfterFunc(k.engine.Context(), stop)()
 			k.conn.listTools(listing)
@@ -223,14 +223,14 @@ func (k *call) fail(ctx context.Context, f *policy.Failure) error {
 // the timeout, and asks only if the user has not marked the call.
 func (k *call) Idempotent(string) bool {
 	if k.method != methodCallTool {
-		return k.harmless()
+		return k.idempotent()
 	}
 	repeatable, known := k.conn.tools.lookup(k.tool)
-	if !known && !k.consulted {
+	if !known && !k.usesAnnotations {
 		k.conn.awaitTools(k.ctx)
 		repeatable, _ = k.conn.tools.lookup(k.tool)
 	}
-	k.consulted = true
+	k.usesAnnotations = true
 	return repeatable
 }
 

@@ -24,10 +24,10 @@ const (
 	methodUnsubscribe  = "resources/unsubscribe"
 	methodSetLevel     = "logging/setLevel"
 	methodListen       = "subscriptions/listen"
-	noticeInitialized  = "notifications/initialized"
-	noticeCancelled    = "notifications/cancelled"
-	noticeProgress     = "notifications/progress"
-	noticeToolsChanged = "notifications/tools/list_changed"
+	methodInitialized  = "notifications/initialized"
+	methodCancelled    = "notifications/cancelled"
+	methodProgress     = "notifications/progress"
+	methodToolsChanged = "notifications/tools/list_changed"
 )
 
 // errClosed is a clean end, which the SDK knows by io.EOF.
@@ -39,7 +39,7 @@ var errClosed = fmt.Errorf("%w: %w", mcp.ErrConnectionClosed, io.EOF)
 // input a call of its own.
 type conn struct {
 	options
-	link             link
+	binding          binding
 	host, credential string
 
 	// life has the values of Connect's context, and ends with the connection.
@@ -50,18 +50,18 @@ type conn struct {
 	lastID      atomic.Int64
 	// closeErr is set before the SDK's Close returns.
 	closeErr error
-	// writing counts the running Writes. The last ends the connection if lastWords is set.
-	writing   atomic.Int64
-	lastWords atomic.Pointer[error]
+	// writing counts the running Writes. The last ends the connection if endCause is set.
+	writing  atomic.Int64
+	endCause atomic.Pointer[error]
 
 	handshake handshake
 	tools     catalog
 	timers    timers
 }
 
-// link carries single messages to the server, and hands what the server sends
-// of its own accord to conn.receive.
-type link interface {
+// binding is MCP over one kind of transport. It carries single messages to the
+// server, and hands what the server sends of its own accord to conn.receive.
+type binding interface {
 	// send makes one attempt and, for a call, waits for the reply.
 	send(ctx context.Context, a *attempt) *policy.Failure
 	// listen keeps open any stream that the server's session needs.
@@ -83,7 +83,7 @@ func (c *conn) newID() jsonrpc.ID {
 
 func (c *conn) SessionID() string { return c.handshake.current.Load().id }
 
-// Close leaves closing the link, which may block, to Read: the SDK waits for
+// Close leaves closing the binding, which may block, to Read: the SDK waits for
 // both, but holds a lock during Close.
 func (c *conn) Close() error {
 	c.end(errClosed)
@@ -101,7 +101,7 @@ func (c *conn) Read(context.Context) (jsonrpc.Message, error) {
 		return msg, nil
 	default:
 	}
-	c.closeErr = c.link.close()
+	c.closeErr = c.binding.close()
 	return nil, context.Cause(c.life)
 }
 
@@ -109,8 +109,8 @@ func (c *conn) Read(context.Context) (jsonrpc.Message, error) {
 func (c *conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 	c.writing.Add(1)
 	defer func() {
-		if c.writing.Add(-1) == 0 && c.lastWords.Load() != nil {
-			c.end(*c.lastWords.Load())
+		if c.writing.Add(-1) == 0 && c.endCause.Load() != nil {
+			c.end(*c.endCause.Load())
 		}
 	}()
 	var err error
@@ -135,7 +135,7 @@ func (c *conn) forward(ctx context.Context, req *jsonrpc.Request) error {
 	)
 	m := newMessage(req)
 	switch req.Method {
-	case noticeCancelled:
+	case methodCancelled:
 		return nil // It has the SDK's id. The attempt has sent its own.
 	case methodListen:
 		c.subscribe(ctx, m)
@@ -170,13 +170,13 @@ func (c *conn) receive(req *jsonrpc.Request, r *remote, from *attempt) {
 			return
 		}
 		req.ID = local
-	case req.Method == noticeCancelled:
+	case req.Method == methodCancelled:
 		if open := c.timers.renumber(req, r); !open {
 			return
 		}
-	case req.Method == noticeToolsChanged:
+	case req.Method == methodToolsChanged:
 		c.tools.forget()
-	case req.Method == noticeProgress:
+	case req.Method == methodProgress:
 		if ours := c.timers.progress(req, from); ours {
 			return
 		}
@@ -194,7 +194,7 @@ func (c *conn) deliver(msg jsonrpc.Message) {
 // endAfterWrites ends the connection once the running calls have handed over
 // their replies, or have had closeGrace to do so.
 func (c *conn) endAfterWrites(cause error) {
-	if c.lastWords.Store(&cause); c.writing.Load() > 0 {
+	if c.endCause.Store(&cause); c.writing.Load() > 0 {
 		sleep(c.life, closeGrace)
 	}
 	c.end(cause)

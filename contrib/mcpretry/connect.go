@@ -23,6 +23,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/option"
 )
 
 const (
@@ -86,7 +87,7 @@ func Connect(ctx context.Context, client *mcp.Client, transport mcp.Transport, o
 
 	// The SDK opens its subscriptions without regard for ctx.
 	detach := context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })
-	sdk, err := observe(ctx, func(ctx context.Context, opts *mcp.ClientSessionOptions) (*mcp.ClientSession, error) {
+	sdk, err := keepError(ctx, func(ctx context.Context, opts *mcp.ClientSessionOptions) (*mcp.ClientSession, error) {
 		return client.Connect(ctx, transport, opts)
 	}, o.session)
 	if !detach() && err == nil {
@@ -103,9 +104,7 @@ func Connect(ctx context.Context, client *mcp.Client, transport mcp.Transport, o
 
 func newOptions(opts []Option) (o options, err error) {
 	o = options{progressLimit: defaultProgressLimit, toolLimits: map[string]time.Duration{}}
-	for _, opt := range opts {
-		opt(&o)
-	}
+	option.Apply(&o, opts)
 	shortest := o.progressLimit
 	for limit := range maps.Values(o.toolLimits) {
 		shortest = min(shortest, limit)
@@ -136,7 +135,7 @@ func (c *conn) wrap(inner mcp.Transport) (mcp.Transport, error) {
 		c.host, err = hostOf(t.Endpoint)
 		// A key that the client adds can't be seen from here, so the client stands for it.
 		c.credential = fmt.Sprintf("%s %p %p", t.Endpoint, t.HTTPClient, t.OAuthHandler)
-		c.link = newHTTPLink(c, t)
+		c.binding = newHTTPBinding(c, t)
 		return transportFunc(func(context.Context) (mcp.Connection, error) { return c, nil }), err
 	case *mcp.SSEClientTransport:
 		c.host, err = hostOf(t.Endpoint)
@@ -152,7 +151,7 @@ func (c *conn) wrap(inner mcp.Transport) (mcp.Transport, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.link = newPipeLink(c, pipe)
+		c.binding = newPipeBinding(c, pipe)
 		return c, nil
 	}), err
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry"
@@ -21,6 +20,10 @@ import (
 // ErrReplyTooLarge is wrapped by the error of a call whose reply is larger than
 // the transport's MaxEventSize, which is 16 MiB unless set.
 var ErrReplyTooLarge = errors.New("the reply is too large")
+
+func tooLarge(limit int) error {
+	return fmt.Errorf("%w: the limit is %d bytes", ErrReplyTooLarge, limit)
+}
 
 // ToolError is a tool's error result, as [retry.Config].Classify and the error
 // of [Session.CallToolStrict] see it.
@@ -122,39 +125,6 @@ func readRefusal(resp *http.Response, body []byte) *policy.Failure {
 	f.Wait, f.Quota, f.Final = max(f.Wait, said.Wait), cmp.Or(said.Quota, f.Quota), f.Final || said.Final
 	f.Cause, f.Advice = cmp.Or(said.Cause, f.Cause), cmp.Or(said.Advice, f.Advice)
 	return &f
-}
-
-// deniesSession reports whether a response says that the request's session is
-// unknown. The protocol has 404 for that, but many servers send a 400 that
-// says so, and some use 404 for a missing method or resource too.
-func deniesSession(status int, body []byte) bool {
-	if status != http.StatusNotFound && status != http.StatusBadRequest {
-		return false
-	}
-	if _, err := jsonrpc.DecodeMessage(body); status == http.StatusNotFound && err != nil {
-		return true
-	}
-	if rpc := errorIn(body); rpc != nil {
-		if rpc.Code == jsonrpc.CodeInvalidParams || rpc.Code == jsonrpc.CodeMethodNotFound {
-			return false
-		}
-		body = []byte(rpc.Message)
-	}
-	text := strings.ToLower(string(body))
-	for _, phrase := range [...]string{"session id", "session not found", "invalid session", "unknown session", "session expired", "server not initialized"} {
-		if strings.Contains(text, phrase) {
-			return true
-		}
-	}
-	return false
-}
-
-// asLost rereads a refusal that denies the session.
-func asLost(f *policy.Failure) *policy.Failure {
-	return &policy.Failure{
-		Err: fmt.Errorf("%w: %w", mcp.ErrSessionMissing, f.Err), Code: codes.Unavailable, Fate: policy.Refused,
-		HTTPStatus: f.HTTPStatus, Cause: "The server has forgotten the session",
-	}
 }
 
 // readNetworkError describes an error of the user's HTTP client.

@@ -2,18 +2,15 @@ package mcpretry
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
-	"math"
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry"
@@ -37,73 +34,9 @@ const (
 	defaultResumes = 5
 )
 
-// httpLink sends over streamable HTTP. It reads the responses itself: the SDK
-// would drop the status and the headers, and end the session over one bad reply.
-type httpLink struct {
-	conn      *conn
-	transport mcp.StreamableClientTransport
-	// streamClient is client without its Timeout.
-	client, streamClient *http.Client
-	maxSize              int
-}
-
-func newHTTPLink(c *conn, t *mcp.StreamableClientTransport) *httpLink {
-	l := &httpLink{conn: c, transport: *t, client: cmp.Or(t.HTTPClient, http.DefaultClient)}
-	l.streamClient = new(*l.client)
-	l.streamClient.Timeout = 0
-	if l.maxSize = cmp.Or(t.MaxEventSize, mcp.DefaultMaxEventSize); l.maxSize < 0 {
-		l.maxSize = math.MaxInt - 1
-	}
-	return l
-}
-
-func (l *httpLink) send(ctx context.Context, a *attempt) *policy.Failure {
-	t := &trip{link: l, attempt: a, verb: http.MethodPost, client: l.client}
-	if a.opened != nil {
-		t.client = l.streamClient
-	}
-	defer t.release()
-	failure := t.do(ctx)
-	a.header, a.lost = t.header, t.lost
-	if t.lost {
-		a.remote.lose()
-	}
-	if failure != nil || !a.id.IsValid() {
-		return failure
-	}
-	if a.opened != nil {
-		a.opened()
-	}
-	if t.isStream() {
-		return l.readStream(ctx, t)
-	}
-	return l.readJSON(t)
-}
-
-// close ends the server's session, if it can do so quickly.
-func (l *httpLink) close() error {
-	r := l.conn.handshake.current.Load()
-	if r.id == "" || r.lost.Load() {
-		return nil
-	}
-	remove := func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(l.conn.life), noticeTimeout)
-		defer cancel()
-		t := l.bodiless(http.MethodDelete, r)
-		t.do(ctx)
-		t.release()
-	}
-	if l.conn.established.Load() {
-		remove()
-	} else {
-		go remove() // Connect must return on time.
-	}
-	return nil
-}
-
-// trip is one HTTP request and its response.
-type trip struct {
-	link        *httpLink
+// httpRequest is one HTTP request and its response.
+type httpRequest struct {
+	binding     *httpBinding
 	attempt     *attempt
 	client      *http.Client
 	verb        string
@@ -121,18 +54,18 @@ type trip struct {
 	lost    bool
 }
 
-// bodiless returns a GET or a DELETE. The SDK builds only POSTs on request, so
+// newBodiless returns a GET or a DELETE. The SDK builds only POSTs on request, so
 // RoundTrip makes it from one.
-func (l *httpLink) bodiless(verb string, r *remote) *trip {
+func (b *httpBinding) newBodiless(verb string, r *remote) *httpRequest {
 	a := &attempt{remote: r, msg: &jsonrpc.Request{Method: methodPing}}
-	return &trip{link: l, attempt: a, verb: verb, client: l.streamClient}
+	return &httpRequest{binding: b, attempt: a, verb: verb, client: b.streamClient}
 }
 
 // errTaken tells the SDK to leave the response alone.
 var errTaken = errors.New("mcpretry has taken the response")
 
 // do sends the request, and leaves a successful response in t.resp.
-func (t *trip) do(ctx context.Context) *policy.Failure {
+func (t *httpRequest) do(ctx context.Context) *policy.Failure {
 	// The response may be drained after ctx has ended.
 	own, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	t.cancel, t.detach = cancel, context.AfterFunc(ctx, cancel)
@@ -145,7 +78,7 @@ func (t *trip) do(ctx context.Context) *policy.Failure {
 		t.failure.Err = errors.Join(t.failure.Err, err)
 	default: // No token was to be had.
 		t.failure = new(policy.FromError(err))
-		if t.failure.Fate = policy.NotSent; t.failure.Unrecognized && t.link.transport.OAuthHandler != nil {
+		if t.failure.Fate = policy.NotSent; t.failure.Unrecognized && t.binding.transport.OAuthHandler != nil {
 			t.failure.Code = codes.Unauthenticated
 		}
 	}
@@ -155,12 +88,12 @@ func (t *trip) do(ctx context.Context) *policy.Failure {
 // build makes the request and passes it to RoundTrip. The SDK does that if there
 // is a token to add, or headers that repeat parts of the body. It decodes the
 // body to find those, so a plain tool call is quicker without it.
-func (t *trip) build(ctx context.Context) error {
-	builder, tool := t.link.transport, t.attempt.tool
+func (t *httpRequest) build(ctx context.Context) error {
+	builder, tool := t.binding.transport, t.attempt.tool
 	repeatsBody := t.attempt.remote.version >= firstRevisionWithHeaders
-	if builder.OAuthHandler != nil || repeatsBody && (tool == "" || t.link.conn.tools.argumentsInHeaders.Load()) {
+	if builder.OAuthHandler != nil || repeatsBody && (tool == "" || t.binding.conn.tools.argumentsInHeaders.Load()) {
 		builder.HTTPClient = &http.Client{Transport: t}
-		sdk, err := builder.Connect(t.link.conn.life) // It opens nothing, so it needs no closing.
+		sdk, err := builder.Connect(t.binding.conn.life) // It opens nothing, so it needs no closing.
 		if err != nil {
 			return err
 		}
@@ -184,7 +117,7 @@ func (t *trip) build(ctx context.Context) error {
 	return err
 }
 
-func (t *trip) endAuthorizing() (was bool) {
+func (t *httpRequest) endAuthorizing() (was bool) {
 	if was = t.resume != nil; was {
 		t.resume()
 		t.resume = nil
@@ -193,7 +126,7 @@ func (t *trip) endAuthorizing() (was bool) {
 }
 
 // RoundTrip sends a request from build through the user's client.
-func (t *trip) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t *httpRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	authorized := t.endAuthorizing()
 	t.failure = nil
 	resp, err := t.client.Do(t.prepare(req))
@@ -221,9 +154,9 @@ func (t *trip) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	// An attempt prompts the user to authorize only once.
 	needsAuth := t.failure.Code == codes.Unauthenticated || t.failure.Code == codes.PermissionDenied
-	challenge := resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden
-	if needsAuth && challenge && t.link.transport.OAuthHandler != nil && t.attempt.mayLogIn && !authorized {
-		t.resume = t.link.conn.timers.pause(&t.attempt.timer)
+	authStatus := resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden
+	if needsAuth && authStatus && t.binding.transport.OAuthHandler != nil && t.attempt.mayLogIn && !authorized {
+		t.resume = t.binding.conn.timers.pause(&t.attempt.timer)
 		t.connected.Store(false)
 		t.dialing.Store(false)
 		resp.Body = io.NopCloser(bytes.NewReader(body))
@@ -232,10 +165,10 @@ func (t *trip) RoundTrip(req *http.Request) (*http.Response, error) {
 	return nil, errTaken
 }
 
-func (t *trip) prepare(req *http.Request) *http.Request {
+func (t *httpRequest) prepare(req *http.Request) *http.Request {
 	// A retrying transport below would multiply attempts and reuse the id.
 	ctx := retry.With(req.Context(), retry.Off())
-	if t.attempt.traced {
+	if t.attempt.needsFate {
 		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 			GetConn: func(string) { t.dialing.Store(true) },
 			GotConn: func(httptrace.GotConnInfo) { t.connected.Store(true) },
@@ -252,8 +185,8 @@ func (t *trip) prepare(req *http.Request) *http.Request {
 	} else {
 		req.Header.Del(headerVersion)
 	}
-	if notice, ok := t.attempt.msg.(*jsonrpc.Request); ok && r.meta != nil && !notice.IsCall() {
-		req.Header.Set(headerMethod, notice.Method)
+	if notification, ok := t.attempt.msg.(*jsonrpc.Request); ok && r.meta != nil && !notification.IsCall() {
+		req.Header.Set(headerMethod, notification.Method)
 	}
 	if t.verb != http.MethodPost {
 		req.Method, req.Body, req.GetBody, req.ContentLength = t.verb, nil, nil, 0
@@ -268,7 +201,7 @@ func (t *trip) prepare(req *http.Request) *http.Request {
 
 // release lets go of the response. A server ends a stream just after the reply,
 // so the rest of one is read in the background.
-func (t *trip) release() {
+func (t *httpRequest) release() {
 	t.detach()
 	if t.resp == nil {
 		t.cancel()

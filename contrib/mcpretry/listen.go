@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// openPatience is how long a caller waits for a long-lived stream to open.
+	// openTimeout is how long a caller waits for a long-lived stream to open.
 	// Some servers send no headers until they have something to say.
-	openPatience = 2 * time.Second
+	openTimeout = 2 * time.Second
 	// steadyAfter is how long a stream must last for its backoff to start afresh.
 	steadyAfter = 10 * time.Second
 )
@@ -46,7 +46,7 @@ func keepOpen(ctx context.Context, run func(opened func()) (news bool, end *poli
 	select {
 	case <-tried:
 	case <-ctx.Done():
-	case <-time.After(openPatience):
+	case <-time.After(openTimeout):
 	}
 }
 

@@ -22,16 +22,16 @@ type message struct {
 	pinned *remote
 	// handshake is set for the steps that open a session.
 	handshake bool
-	// unasked is set for a call of this package's own, which is not worth a login.
-	unasked bool
+	// background is set for a call of this package's own, which is not worth a login.
+	background bool
 }
 
 func newMessage(req *jsonrpc.Request) *message {
 	return &message{method: req.Method, params: req.Params, isCall: req.IsCall()}
 }
 
-// harmless reports whether the protocol makes any such message safe to repeat.
-func (m *message) harmless() bool {
+// idempotent reports whether the protocol makes any such message safe to repeat.
+func (m *message) idempotent() bool {
 	switch m.method {
 	case methodDiscover, methodInitialize, methodPing, methodSubscribe, methodUnsubscribe, methodSetLevel,
 		"resources/read", "prompts/get", "completion/complete":

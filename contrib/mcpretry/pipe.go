@@ -12,9 +12,9 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// pipeLink sends over one connection that carries every message, as stdio does.
+// pipeBinding sends over one connection that carries every message, as stdio does.
 // A transport connects only once, so the session ends with that connection.
-type pipeLink struct {
+type pipeBinding struct {
 	conn *conn
 	pipe mcp.Connection
 
@@ -25,52 +25,52 @@ type pipeLink struct {
 	err    error
 }
 
-func newPipeLink(c *conn, pipe mcp.Connection) *pipeLink {
-	l := &pipeLink{conn: c, pipe: pipe, waiting: map[jsonrpc.ID]chan *jsonrpc.Response{}, broken: make(chan struct{})}
-	go l.read()
-	return l
+func newPipeBinding(c *conn, pipe mcp.Connection) *pipeBinding {
+	b := &pipeBinding{conn: c, pipe: pipe, waiting: map[jsonrpc.ID]chan *jsonrpc.Response{}, broken: make(chan struct{})}
+	go b.read()
+	return b
 }
 
-func (l *pipeLink) read() {
+func (b *pipeBinding) read() {
 	for {
-		msg, err := l.pipe.Read(l.conn.life)
+		msg, err := b.pipe.Read(b.conn.life)
 		if err != nil {
-			l.err = fmt.Errorf("%w: %w", mcp.ErrConnectionClosed, err)
-			close(l.broken)
-			l.conn.endAfterWrites(l.err)
+			b.err = fmt.Errorf("%w: %w", mcp.ErrConnectionClosed, err)
+			close(b.broken)
+			b.conn.endAfterWrites(b.err)
 			return
 		}
 		switch msg := msg.(type) {
 		case *jsonrpc.Request:
-			l.conn.receive(msg, l.conn.handshake.current.Load(), nil)
+			b.conn.receive(msg, b.conn.handshake.current.Load(), nil)
 		case *jsonrpc.Response:
-			if replies := l.take(msg.ID); replies != nil {
+			if replies := b.take(msg.ID); replies != nil {
 				replies <- msg
 			}
 		}
 	}
 }
 
-func (l *pipeLink) take(id jsonrpc.ID) chan *jsonrpc.Response {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	replies := l.waiting[id]
-	delete(l.waiting, id)
+func (b *pipeBinding) take(id jsonrpc.ID) chan *jsonrpc.Response {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	replies := b.waiting[id]
+	delete(b.waiting, id)
 	return replies
 }
 
-func (l *pipeLink) send(ctx context.Context, a *attempt) *policy.Failure {
+func (b *pipeBinding) send(ctx context.Context, a *attempt) *policy.Failure {
 	var replies chan *jsonrpc.Response
 	if a.id.IsValid() {
 		replies = make(chan *jsonrpc.Response, 1)
-		l.mu.Lock()
-		l.waiting[a.id] = replies
-		l.mu.Unlock()
-		defer l.take(a.id)
+		b.mu.Lock()
+		b.waiting[a.id] = replies
+		b.mu.Unlock()
+		defer b.take(a.id)
 	}
 	// A write to a process that has stopped reading ignores its context.
 	written := make(chan error, 1)
-	go func() { written <- l.pipe.Write(ctx, a.msg) }()
+	go func() { written <- b.pipe.Write(ctx, a.msg) }()
 	for {
 		select {
 		case err := <-written:
@@ -87,18 +87,18 @@ func (l *pipeLink) send(ctx context.Context, a *attempt) *policy.Failure {
 			return nil
 		case <-ctx.Done():
 			return new(policy.FromError(ctx.Err()))
-		case <-l.broken:
+		case <-b.broken:
 			if len(replies) > 0 {
 				continue // The server answered before it left.
 			}
 			return &policy.Failure{
-				Err: l.err, Code: codes.Unavailable, Final: true,
+				Err: b.err, Code: codes.Unavailable, Final: true,
 				Cause: "The connection has ended", Advice: "Connect again, with a new transport",
 			}
 		}
 	}
 }
 
-func (l *pipeLink) listen(*remote) {}
+func (b *pipeBinding) listen(*remote) {}
 
-func (l *pipeLink) close() error { return l.pipe.Close() }
+func (b *pipeBinding) close() error { return b.pipe.Close() }

@@ -18,9 +18,9 @@ import (
 )
 
 // askFirst makes the tools ask a question, and wait that long for the answer.
-func (s *server) askFirst(patience time.Duration) {
+func (s *server) askFirst(timeout time.Duration) {
 	s.behave = func(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		_, err := req.Session.Elicit(ctx, &mcp.ElicitParams{Message: "Sure?"})
 		return text("ok"), err

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// listPatience is how long calls wait for the tools to be listed before
+	// listTimeout is how long calls wait for the tools to be listed before
 	// they go ahead without annotations.
-	listPatience = 5 * time.Second
+	listTimeout = 5 * time.Second
 	// listInterval is the least time between listings for the sake of an unknown tool.
 	listInterval = time.Minute
 	// maxPages ends a listing whose cursor never does.
@@ -28,7 +28,7 @@ type catalog struct {
 	mu         sync.RWMutex
 	repeatable map[string]bool
 	// listing is the latest that the catalog started. It ends when that is done,
-	// or has taken listPatience.
+	// or has taken listTimeout.
 	listing context.Context
 	started time.Time
 }
@@ -78,7 +78,7 @@ func (c *conn) awaitTools(ctx context.Context) {
 	t := &c.tools
 	t.mu.Lock()
 	if t.listing == nil || time.Since(t.started) >= listInterval {
-		listing, done := context.WithTimeout(c.life, listPatience)
+		listing, done := context.WithTimeout(c.life, listTimeout)
 		t.listing, t.started = listing, time.Now()
 		go func() {
 			defer done()
@@ -88,14 +88,14 @@ func (c *conn) awaitTools(ctx context.Context) {
 	listing := t.listing
 	t.mu.Unlock()
 
-	var impatient <-chan time.Time
+	var outOfTime <-chan time.Time
 	if deadline, ok := ctx.Deadline(); ok {
-		impatient = time.After(time.Until(deadline) / 10)
+		outOfTime = time.After(time.Until(deadline) / 10)
 	}
 	select {
 	case <-listing.Done():
 	case <-ctx.Done():
-	case <-impatient:
+	case <-outOfTime:
 	}
 }
 
@@ -109,7 +109,7 @@ func (c *conn) listTools(ctx context.Context) {
 		var page struct {
 			Next string `json:"nextCursor"`
 		}
-		result, err := c.send(ctx, &message{method: methodListTools, params: encode(params), isCall: true, unasked: true})
+		result, err := c.send(ctx, &message{method: methodListTools, params: encode(params), isCall: true, background: true})
 		if err != nil || json.Unmarshal(result, &page) != nil || page.Next == "" || page.Next == params["cursor"] {
 			return
 		}

@@ -1,0 +1,115 @@
+package mcpretry
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/policy"
+)
+
+type rebuild struct {
+	done chan struct{}
+	err  error
+}
+
+// remember notes a successful request that a new session would need too.
+func (h *handshake) remember(m *message) {
+	if m.method != methodSetLevel && m.method != methodSubscribe && m.method != methodUnsubscribe {
+		return
+	}
+	uri := m.head().URI // Empty for the log level.
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.settings == nil {
+		h.settings = map[string]*message{}
+	}
+	if h.settings[uri] = m; m.method == methodUnsubscribe {
+		delete(h.settings, uri)
+	}
+}
+
+// awaitSession waits, if the session is lost, for the one rebuild that all
+// callers share. It returns nil when ctx ends.
+func (c *conn) awaitSession(ctx context.Context) error {
+	h := &c.handshake
+	if !h.current.Load().lost.Load() || ctx.Err() != nil {
+		return nil
+	}
+	h.mu.Lock()
+	if h.running == nil && h.current.Load().lost.Load() {
+		b := &rebuild{done: make(chan struct{})}
+		h.running = b
+		go func() {
+			b.err = unsent(c.rebuild())
+			h.mu.Lock()
+			h.running = nil
+			h.mu.Unlock()
+			close(b.done)
+		}()
+	}
+	b := h.running
+	h.mu.Unlock()
+	if b == nil {
+		return nil
+	}
+	select {
+	case <-b.done:
+		return b.err
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// restoreSession rebuilds a lost session for as long as its failures may pass.
+// After any other, the next call tries again.
+func (c *conn) restoreSession() {
+	for failures := 0; ; failures++ {
+		failed, ok := errors.AsType[*retry.Error](c.awaitSession(c.life))
+		if !ok || !passing(failed.Code) || !sleep(c.life, reopenDelay(failures, failed.Wait)) {
+			return
+		}
+	}
+}
+
+// rebuild repeats the handshake. Each step is retried by itself: starting over
+// would never get past a rate limit that has room for only one of them.
+func (c *conn) rebuild() error {
+	h := &c.handshake
+	h.mu.Lock()
+	initParams := h.initParams
+	steps := slices.AppendSeq([]*message{{method: methodInitialized, params: []byte("{}")}}, maps.Values(h.settings))
+	h.mu.Unlock()
+
+	r, _, err := c.open(c.life, initParams)
+	if err != nil {
+		return err
+	}
+	c.binding.listen(r)
+	for _, step := range steps {
+		m := *step
+		m.pinned, m.handshake = r, true
+		_, err := c.send(c.life, &m)
+		// A subscription that the server now refuses must not block every call.
+		if failed, ok := errors.AsType[*retry.Error](err); ok && (!m.isCall || passing(failed.Code)) {
+			r.giveUp()
+			return err
+		}
+	}
+	c.tools.forget()
+	h.current.Store(r)
+	return nil
+}
+
+// unsent turns a handshake's error into that of the calls that waited for it.
+func unsent(err error) error {
+	failed, ok := errors.AsType[*retry.Error](err)
+	if !ok {
+		return err
+	}
+	waiting := *failed
+	waiting.Fate = policy.NotSent
+	return &waiting
+}

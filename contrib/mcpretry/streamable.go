@@ -1,0 +1,76 @@
+package mcpretry
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"net/http"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/retry/retry/policy"
+)
+
+// httpBinding sends over streamable HTTP. It reads the responses itself: the SDK
+// would drop the status and the headers, and end the session over one bad reply.
+type httpBinding struct {
+	conn      *conn
+	transport mcp.StreamableClientTransport
+	// streamClient is client without its Timeout.
+	client, streamClient *http.Client
+	maxSize              int
+}
+
+func newHTTPBinding(c *conn, t *mcp.StreamableClientTransport) *httpBinding {
+	b := &httpBinding{conn: c, transport: *t, client: cmp.Or(t.HTTPClient, http.DefaultClient)}
+	b.streamClient = new(*b.client)
+	b.streamClient.Timeout = 0
+	if b.maxSize = cmp.Or(t.MaxEventSize, mcp.DefaultMaxEventSize); b.maxSize < 0 {
+		b.maxSize = math.MaxInt - 1
+	}
+	return b
+}
+
+func (b *httpBinding) send(ctx context.Context, a *attempt) *policy.Failure {
+	t := &httpRequest{binding: b, attempt: a, verb: http.MethodPost, client: b.client}
+	if a.opened != nil {
+		t.client = b.streamClient
+	}
+	defer t.release()
+	failure := t.do(ctx)
+	a.header, a.lost = t.header, t.lost
+	if t.lost {
+		a.remote.lose()
+	}
+	if failure != nil || !a.id.IsValid() {
+		return failure
+	}
+	if a.opened != nil {
+		a.opened()
+	}
+	if t.isStream() {
+		return b.readStream(ctx, t)
+	}
+	return b.readJSON(t)
+}
+
+// close ends the server's session, if it can do so quickly.
+func (b *httpBinding) close() error {
+	r := b.conn.handshake.current.Load()
+	if r.id == "" || r.lost.Load() {
+		return nil
+	}
+	remove := func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(b.conn.life), cleanupTimeout)
+		defer cancel()
+		t := b.newBodiless(http.MethodDelete, r)
+		t.do(ctx)
+		t.release()
+	}
+	if b.conn.established.Load() {
+		remove()
+	} else {
+		go remove() // Connect must return on time.
+	}
+	return nil
+}
