@@ -54,6 +54,14 @@ func (c *conn) newAttempt(m *message, r *remote) *attempt {
 	return a
 }
 
+// method is empty for an answer to the server.
+func (a *attempt) method() string {
+	if req, ok := a.msg.(*jsonrpc.Request); ok {
+		return req.Method
+	}
+	return ""
+}
+
 // call takes one message through the engine.
 type call struct {
 	*message
@@ -171,10 +179,10 @@ func (c *conn) exchange(ctx context.Context, a *attempt) *policy.Failure {
 	switch {
 	case failure == nil && a.reply != nil && a.reply.Error != nil:
 		return readError(a)
-	case failure == nil || ctx.Err() == nil || failure.HTTPStatus != 0:
+	case failure == nil || ctx.Err() == nil || failure.HTTPStatus != 0 || errors.Is(failure.Err, errDiscoverIgnored):
 		return failure
 	}
-	if req, ok := a.msg.(*jsonrpc.Request); ok && req.IsCall() && req.Method != methodInitialize && failure.Fate != policy.NotSent {
+	if a.id.IsValid() && a.method() != methodInitialize && failure.Fate != policy.NotSent {
 		go c.cancel(context.WithoutCancel(ctx), a, ctx.Err())
 	}
 	interrupted := policy.FromError(ctx.Err())
@@ -209,11 +217,8 @@ func (k *call) fail(ctx context.Context, f *policy.Failure) error {
 	}
 	if k.usesAnnotations && f.Fate == policy.FateUnknown && !f.Final && policy.Lookup(f.Code).Action != policy.Stop {
 		if _, known := k.conn.tools.lookup(k.tool); !known {
-			// The decision turns on annotations that haven't arrived. The attempt may have timed out.
-			listing, stop := context.WithTimeout(context.WithoutCancel(ctx), listTimeout)
-			defer stop()
-			defer context.AfterFunc(k.engine.Context(), stop)()
-			k.conn.listTools(listing)
+			// The decision turns on annotations that haven't arrived.
+			k.conn.relistTools(k.engine.Context(), ctx, k.tool)
 		}
 	}
 	return k.engine.Fail(*f)

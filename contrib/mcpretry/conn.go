@@ -47,7 +47,9 @@ type conn struct {
 	end         context.CancelCauseFunc
 	established atomic.Bool
 	incoming    chan jsonrpc.Message
-	lastID      atomic.Int64
+	// detached ends the Read of an SDK session that another is to replace.
+	detached chan struct{}
+	lastID   atomic.Int64
 	// closeErr is set before the SDK's Close returns.
 	closeErr error
 	// writing counts the running Writes. The last ends the connection if endCause is set.
@@ -70,7 +72,7 @@ type binding interface {
 }
 
 func newConn(ctx context.Context, o options) *conn {
-	c := &conn{options: o, incoming: make(chan jsonrpc.Message, 16)}
+	c := &conn{options: o, incoming: make(chan jsonrpc.Message, 16), detached: make(chan struct{}, 1)}
 	c.life, c.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	c.handshake.current.Store(c.newRemote())
 	return c
@@ -86,7 +88,11 @@ func (c *conn) SessionID() string { return c.handshake.current.Load().id }
 // Close leaves closing the binding, which may block, to Read: the SDK waits for
 // both, but holds a lock during Close.
 func (c *conn) Close() error {
-	c.end(errClosed)
+	if c.handshake.keepOpen.Swap(false) {
+		c.detached <- struct{}{}
+	} else {
+		c.end(errClosed)
+	}
 	return nil
 }
 
@@ -94,6 +100,8 @@ func (c *conn) Read(context.Context) (jsonrpc.Message, error) {
 	select {
 	case msg := <-c.incoming:
 		return msg, nil
+	case <-c.detached:
+		return nil, errClosed
 	case <-c.life.Done():
 	}
 	select {
@@ -116,7 +124,14 @@ func (c *conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 	var err error
 	switch msg := msg.(type) {
 	case *jsonrpc.Request:
+		returned := false
+		defer func() {
+			if !returned && msg.IsCall() { // A hook panicked, and the SDK would keep the call open for good.
+				c.deliver(&jsonrpc.Response{ID: msg.ID, Error: errPanicked})
+			}
+		}()
 		err = c.forward(ctx, msg)
+		returned = true
 	case *jsonrpc.Response:
 		q := c.timers.answered(msg.ID)
 		defer c.timers.resume(q.paused...) // The server waits until the answer has arrived.

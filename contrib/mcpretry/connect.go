@@ -85,17 +85,26 @@ func Connect(ctx context.Context, client *mcp.Client, transport mcp.Transport, o
 		return nil, err
 	}
 
+	defer func() {
+		if !c.established.Load() { // After an error, or a panic in a hook.
+			c.end(errClosed)
+		}
+	}()
+
 	// The SDK opens its subscriptions without regard for ctx.
 	detach := context.AfterFunc(ctx, func() { c.end(context.Cause(ctx)) })
 	sdk, err := keepError(ctx, func(ctx context.Context, opts *mcp.ClientSessionOptions) (*mcp.ClientSession, error) {
-		return client.Connect(ctx, transport, opts)
+		sdk, err := client.Connect(ctx, transport, opts)
+		if err != nil && c.handshake.restart {
+			return client.Connect(ctx, transport, opts)
+		}
+		return sdk, err
 	}, o.session)
 	if !detach() && err == nil {
 		_ = sdk.Close()
 		err = ctx.Err()
 	}
 	if err != nil {
-		c.end(errClosed)
 		return nil, err
 	}
 	c.established.Store(true)
@@ -144,12 +153,15 @@ func (c *conn) wrap(inner mcp.Transport) (mcp.Transport, error) {
 		c.host = filepath.Base(t.Command.Path)
 	}
 	return transportFunc(func(ctx context.Context) (mcp.Connection, error) {
+		if c.handshake.restart {
+			return c, nil
+		}
 		if keepsContext { // Its stream would end with the context of Connect.
 			ctx = c.life
 		}
 		pipe, err := inner.Connect(ctx)
 		if err != nil {
-			return nil, err
+			return nil, withoutPath(err)
 		}
 		c.binding = newPipeBinding(c, pipe)
 		return c, nil

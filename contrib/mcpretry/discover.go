@@ -5,11 +5,33 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/policy"
 )
+
+// discoverTimeout is how long server/discover may go unanswered on a pipe.
+const discoverTimeout = 3 * time.Second
+
+var errDiscoverIgnored = errors.New("the server did not answer " + methodDiscover)
+
+// discoverWait leaves at least half of the caller's time for initialize.
+func discoverWait(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return min(discoverTimeout, time.Until(deadline)/2)
+	}
+	return discoverTimeout
+}
+
+// discoverIgnored describes silence on a pipe. Nothing is lost there, so the
+// protocol takes it for the mark of an older server.
+func discoverIgnored() *policy.Failure {
+	return &policy.Failure{Err: errDiscoverIgnored, Code: codes.Unimplemented, Final: true}
+}
 
 // discover asks whether the server speaks a revision without a handshake. The
 // SDK takes any error as a no.
@@ -25,6 +47,7 @@ func (c *conn) discover(ctx context.Context, m *message) (json.RawMessage, error
 		if passing(failed.Code) || failed.Reason != retry.NotRetryable {
 			c.handshake.failure = err
 		}
+		c.handshake.discoverIgnored = errors.Is(err, errDiscoverIgnored)
 		return nil, err
 	}
 	var params struct {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -133,7 +134,21 @@ func readNetworkError(err error) *policy.Failure {
 	if inner, ok := errors.AsType[*retry.Error](err); ok && inner.Attempts == 1 && inner.Err != nil {
 		err = inner.Err
 	}
-	return new(policy.FromError(err))
+	return new(policy.FromError(withoutPath(err)))
+}
+
+// withoutPath cuts the URL in an HTTP client's error down to its host. Hosted
+// MCP servers often put the key in the endpoint's path or query.
+func withoutPath(err error) error {
+	failed, ok := err.(*url.Error) //nolint:errorlint // A wrapper's text is already fixed.
+	if !ok {
+		return err
+	}
+	short := &url.Error{Op: failed.Op, Err: withoutPath(failed.Err)}
+	if u, err := url.Parse(failed.URL); err == nil {
+		short.URL = u.Scheme + "://" + u.Host
+	}
+	return short
 }
 
 // cutOff describes a reply that began, and ended before it was whole.

@@ -3,8 +3,11 @@ package mcpretry
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"sync"
 	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
 // remote is one session of the server's. Its fields are fixed once calls can see it.
@@ -37,12 +40,18 @@ type handshake struct {
 	current atomic.Pointer[remote]
 	// failure is why server/discover failed, if that rules out the older revision.
 	failure error
+	// discoverIgnored says that a pipe's server left it unanswered.
+	discoverIgnored bool
+	// restart asks Connect to start the SDK's handshake over, which it does once.
+	// While keepOpen is set, the SDK's Close leaves the connection open for that.
+	restart  bool
+	keepOpen atomic.Bool
 
 	mu         sync.Mutex
 	initParams json.RawMessage
 	// settings are the log level and the subscriptions, to be sent again.
-	settings map[string]*message
-	running  *rebuild
+	settings   map[string]*message
+	rebuilding *task
 }
 
 func (c *conn) initialize(ctx context.Context, m *message) (json.RawMessage, error) {
@@ -57,6 +66,10 @@ func (c *conn) initialize(ctx context.Context, m *message) (json.RawMessage, err
 	if err == nil {
 		h.current.Store(r)
 		c.binding.listen(r)
+	} else if _, refused := errors.AsType[*jsonrpc.Error](err); refused && h.discoverIgnored && !h.restart {
+		// The server may be a new one that was slow to start. Now it is up.
+		h.restart = true
+		h.keepOpen.Store(true)
 	}
 	return result, err
 }

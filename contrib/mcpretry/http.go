@@ -7,8 +7,10 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"strings"
 	"sync/atomic"
 	"time"
+	"unicode"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"google.golang.org/grpc/codes"
@@ -18,13 +20,6 @@ import (
 )
 
 const (
-	headerSession = "Mcp-Session-Id"
-	headerVersion = "Mcp-Protocol-Version"
-	headerMethod  = "Mcp-Method"
-	headerName    = "Mcp-Name"
-
-	firstRevisionWithHeaders = "2026-07-28"
-
 	maxErrorBody     = 64 << 10
 	errorBodyTimeout = 2 * time.Second
 	// drainTimeout is how long the rest of a response may take, for the sake of
@@ -41,9 +36,13 @@ type httpRequest struct {
 	client      *http.Client
 	verb        string
 	lastEventID string
+	// encodableName says that the Mcp-Name header is not plain ASCII, and
+	// rawName that it is sent as it is even so.
+	encodableName, rawName bool
 
-	cancel context.CancelFunc
-	detach func() bool
+	// cancel ends everything, and abort only the latest round trip.
+	cancel, abort context.CancelFunc
+	detach        func() bool
 	// resume is set while the SDK authorizes, which may take a person's time.
 	resume             func()
 	dialing, connected atomic.Bool
@@ -51,7 +50,15 @@ type httpRequest struct {
 	resp    *http.Response
 	header  http.Header
 	failure *policy.Failure
-	lost    bool
+	denial  denial
+}
+
+func (b *httpBinding) newPost(a *attempt) *httpRequest {
+	t := &httpRequest{binding: b, attempt: a, verb: http.MethodPost, client: b.client, rawName: b.rawNames.Load()}
+	if a.opened != nil {
+		t.client = b.streamClient
+	}
+	return t
 }
 
 // newBodiless returns a GET or a DELETE. The SDK builds only POSTs on request, so
@@ -99,7 +106,7 @@ func (t *httpRequest) build(ctx context.Context) error {
 		}
 		return sdk.Write(ctx, t.attempt.msg)
 	}
-	body, err := encodeMessage(t.attempt.msg)
+	body, err := jsonrpc.EncodeMessage(t.attempt.msg)
 	if err != nil {
 		return err
 	}
@@ -129,7 +136,10 @@ func (t *httpRequest) endAuthorizing() (was bool) {
 func (t *httpRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	authorized := t.endAuthorizing()
 	t.failure = nil
-	resp, err := t.client.Do(t.prepare(req))
+	// Giving up on this response must not end a login, or the request after it.
+	ctx, abort := context.WithCancel(req.Context())
+	t.abort = abort
+	resp, err := t.client.Do(t.prepare(req.WithContext(ctx)))
 	if err != nil {
 		t.failure = readNetworkError(err)
 		if t.connected.Load() {
@@ -144,13 +154,13 @@ func (t *httpRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, errTaken
 	}
 
-	timeout := time.AfterFunc(errorBodyTimeout, t.cancel)
+	timeout := time.AfterFunc(errorBodyTimeout, t.abort)
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // What arrived counts.
 	timeout.Stop()
 	_ = resp.Body.Close()
 	t.failure = readRefusal(resp, body)
-	if t.lost = t.attempt.remote.id != "" && deniesSession(resp.StatusCode, body); t.lost {
-		t.failure = asLost(t.failure)
+	if t.attempt.remote.id != "" {
+		t.denial = readDenial(resp.StatusCode, body, t.attempt.id)
 	}
 	// An attempt prompts the user to authorize only once.
 	needsAuth := t.failure.Code == codes.Unauthenticated || t.failure.Code == codes.PermissionDenied
@@ -187,6 +197,11 @@ func (t *httpRequest) prepare(req *http.Request) *http.Request {
 	}
 	if notification, ok := t.attempt.msg.(*jsonrpc.Request); ok && r.meta != nil && !notification.IsCall() {
 		req.Header.Set(headerMethod, notification.Method)
+	}
+	if name := req.Header.Get(headerName); !isPlain(name) {
+		if t.encodableName = true; !t.rawName || strings.ContainsFunc(name, unicode.IsControl) {
+			req.Header.Set(headerName, encodeName(name))
+		}
 	}
 	if t.verb != http.MethodPost {
 		req.Method, req.Body, req.GetBody, req.ContentLength = t.verb, nil, nil, 0

@@ -1,8 +1,10 @@
 package mcpretry
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -12,29 +14,56 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// deniesSession reports whether a response says that the request's session is
-// unknown. The protocol has 404 for that, but many servers send a 400 that
-// says so, and some use 404 for a missing method or resource too.
-func deniesSession(status int, body []byte) bool {
-	if status != http.StatusNotFound && status != http.StatusBadRequest {
-		return false
-	}
-	if _, err := jsonrpc.DecodeMessage(body); status == http.StatusNotFound && err != nil {
-		return true
-	}
+// denial is what a refusal says about the request's session.
+type denial int
+
+const (
+	sessionKept denial = iota
+	sessionLost
+	// sessionInDoubt is a 404 that may be about the session or about the call.
+	sessionInDoubt
+)
+
+// readDenial reads a refusal of the request with this id. The protocol has 404
+// for an unknown session, whatever the body. But many servers send a 400 that
+// says so, and some answer a call for a missing thing with a 404.
+func readDenial(status int, body []byte, id jsonrpc.ID) denial {
+	text, aboutCall := string(body), false
 	if rpc := errorIn(body); rpc != nil {
-		if rpc.Code == jsonrpc.CodeInvalidParams || rpc.Code == jsonrpc.CodeMethodNotFound {
-			return false
-		}
-		body = []byte(rpc.Message)
+		text, aboutCall = rpc.Message, rpc.Code == jsonrpc.CodeInvalidParams || rpc.Code == jsonrpc.CodeMethodNotFound
 	}
-	text := strings.ToLower(string(body))
-	for _, phrase := range [...]string{"session id", "session not found", "invalid session", "unknown session", "session expired", "server not initialized"} {
-		if strings.Contains(text, phrase) {
-			return true
-		}
+	text = strings.ToLower(text)
+	says := !aboutCall && slices.ContainsFunc(lostPhrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+	switch {
+	case status == http.StatusNotFound && !says && answers(body, id):
+		return sessionInDoubt
+	case status == http.StatusNotFound, status == http.StatusBadRequest && says:
+		return sessionLost
 	}
-	return false
+	return sessionKept
+}
+
+var lostPhrases = []string{
+	"session id", "session not found", "invalid session", "unknown session", "session expired",
+	"session has been terminated", "server not initialized",
+}
+
+// answers reports whether body is the reply to the request with this id.
+func answers(body []byte, id jsonrpc.ID) bool {
+	msg, _ := jsonrpc.DecodeMessage(body)
+	reply, ok := msg.(*jsonrpc.Response)
+	return ok && id.IsValid() && reply.ID == id
+}
+
+// isGone settles a doubt about a session with a ping, which names nothing else
+// that could be missing.
+func (b *httpBinding) isGone(ctx context.Context, r *remote) bool {
+	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
+	defer cancel()
+	ping := b.newPost(b.conn.newAttempt(&message{method: methodPing, isCall: true}, r))
+	defer ping.release()
+	failure := ping.do(ctx)
+	return r.lost.Load() || ping.denial == sessionLost || ping.denial == sessionInDoubt && failure.Code != codes.Unimplemented
 }
 
 // asLost rereads a refusal that denies the session.

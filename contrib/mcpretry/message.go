@@ -56,7 +56,8 @@ func (m *message) head() (h head) {
 }
 
 // withProgressToken adds a token to parameters that have none, as a server
-// reports progress only when asked.
+// reports progress only when asked. It joins bytes, since decoding and encoding
+// large arguments again would slow a call by a third.
 func withProgressToken(params json.RawMessage, token string) json.RawMessage {
 	const opening = `{"_meta":{"`
 	out := make([]byte, 0, len(params)+len(token)+32)
@@ -68,21 +69,6 @@ func withProgressToken(params json.RawMessage, token string) json.RawMessage {
 		return append(append(out, `},`...), params[1:]...)
 	}
 	return params // Middleware has put in a type of its own.
-}
-
-// encodeMessage is the SDK's encoding, without going over a call's parameters again.
-func encodeMessage(msg jsonrpc.Message) ([]byte, error) {
-	req, ok := msg.(*jsonrpc.Request)
-	if !ok || !req.IsCall() {
-		return jsonrpc.EncodeMessage(msg)
-	}
-	id, _ := req.ID.Raw().(int64) // As newAttempt made it.
-	return fastjson.Append(make([]byte, 0, len(req.Params)+128), &struct {
-		Version string          `json:"jsonrpc"`
-		ID      int64           `json:"id"`
-		Method  string          `json:"method"`
-		Params  json.RawMessage `json:"params,omitempty"`
-	}{"2.0", id, req.Method, req.Params}, fastjson.TrustRawMessage)
 }
 
 // resultFor returns data as a response if it is plainly the result for id. It

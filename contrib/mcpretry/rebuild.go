@@ -10,11 +10,6 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-type rebuild struct {
-	done chan struct{}
-	err  error
-}
-
 // remember notes a successful request that a new session would need too.
 func (h *handshake) remember(m *message) {
 	if m.method != methodSetLevel && m.method != methodSubscribe && m.method != methodUnsubscribe {
@@ -39,22 +34,11 @@ func (c *conn) awaitSession(ctx context.Context) error {
 		return nil
 	}
 	h.mu.Lock()
-	if h.running == nil && h.current.Load().lost.Load() {
-		b := &rebuild{done: make(chan struct{})}
-		h.running = b
-		go func() {
-			b.err = unsent(c.rebuild())
-			h.mu.Lock()
-			h.running = nil
-			h.mu.Unlock()
-			close(b.done)
-		}()
+	if h.current.Load().lost.Load() && !h.rebuilding.running() {
+		h.rebuilding = startTask(func() error { return unsent(c.rebuild()) })
 	}
-	b := h.running
+	b := h.rebuilding
 	h.mu.Unlock()
-	if b == nil {
-		return nil
-	}
 	select {
 	case <-b.done:
 		return b.err
@@ -87,6 +71,11 @@ func (c *conn) rebuild() error {
 	if err != nil {
 		return err
 	}
+	defer func() {
+		if h.current.Load() != r {
+			r.giveUp()
+		}
+	}()
 	c.binding.listen(r)
 	for _, step := range steps {
 		m := *step
@@ -94,7 +83,6 @@ func (c *conn) rebuild() error {
 		_, err := c.send(c.life, &m)
 		// A subscription that the server now refuses must not block every call.
 		if failed, ok := errors.AsType[*retry.Error](err); ok && (!m.isCall || passing(failed.Code)) {
-			r.giveUp()
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package mcpretry
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,9 +41,10 @@ func (b *httpBinding) readJSON(t *httpRequest) *policy.Failure {
 	body := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), 1<<20)+bytes.MinRead))
 	_, err := body.ReadFrom(io.LimitReader(resp.Body, int64(b.maxSize)+1))
 	if body.Len() > b.maxSize {
-		err = tooLarge(b.maxSize)
+		return cutOff(tooLarge(b.maxSize))
 	}
-	if err != nil {
+	// A reply is whole even if a timeout or a break came just before the body's end.
+	if err != nil && !json.Valid(body.Bytes()) {
 		return cutOff(err)
 	}
 	if failure := b.take(body.Bytes(), a.remote, a); failure != nil || a.reply != nil {
@@ -51,9 +53,24 @@ func (b *httpBinding) readJSON(t *httpRequest) *policy.Failure {
 	return notMCP(resp.StatusCode, errors.New("the response does not answer the request"))
 }
 
-// take handles one message from the server's session r. If it is the reply to
-// a, which may be nil, it goes in a.reply.
+// take handles a message from the server's session r, or an array of them as
+// revision 2025-03-26 allows. The reply to a, which may be nil, goes in a.reply.
 func (b *httpBinding) take(data []byte, r *remote, a *attempt) *policy.Failure {
+	var batch []json.RawMessage
+	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) || json.Unmarshal(data, &batch) != nil {
+		return b.takeOne(data, r, a)
+	}
+	var failure *policy.Failure
+	for _, one := range batch {
+		failure = cmp.Or(failure, b.takeOne(one, r, a))
+		if a != nil && a.reply != nil {
+			a, failure = nil, nil // The rest can't undo the reply.
+		}
+	}
+	return failure
+}
+
+func (b *httpBinding) takeOne(data []byte, r *remote, a *attempt) *policy.Failure {
 	if a != nil {
 		if a.reply = resultFor(a.id, data); a.reply != nil {
 			return nil

@@ -45,7 +45,7 @@ func (b *httpBinding) readStream(ctx context.Context, t *httpRequest) *policy.Fa
 		}
 		next.release()
 		switch {
-		case next.lost:
+		case next.denial == sessionLost:
 			a.remote.lose()
 			return broken
 		case refusal != nil && !mayClear(refusal):
@@ -74,12 +74,12 @@ func (b *httpBinding) listen(r *remote) {
 		defer t.release()
 		failure := t.do(r.ctx)
 		switch {
-		case t.lost && offered:
+		case t.denial == sessionLost && offered:
 			// Notifications must resume even if no call comes to find the session gone.
 			r.lose()
 			b.conn.restoreSession()
 			return false, failure
-		case t.lost || failure == nil && !t.isStream():
+		case t.denial == sessionLost || failure == nil && !t.isStream():
 			return false, &policy.Failure{Final: true} // The server has no such stream.
 		case failure != nil && offered && !mayClear(failure):
 			at = position{} // It may have dropped those events, or not yet noticed the break.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -19,6 +20,9 @@ type httpBinding struct {
 	// streamClient is client without its Timeout.
 	client, streamClient *http.Client
 	maxSize              int
+	// rawNames is set for a server that can't decode the Mcp-Name header, as
+	// that of the Go SDK v1.8.0 can't.
+	rawNames atomic.Bool
 }
 
 func newHTTPBinding(c *conn, t *mcp.StreamableClientTransport) *httpBinding {
@@ -32,15 +36,20 @@ func newHTTPBinding(c *conn, t *mcp.StreamableClientTransport) *httpBinding {
 }
 
 func (b *httpBinding) send(ctx context.Context, a *attempt) *policy.Failure {
-	t := &httpRequest{binding: b, attempt: a, verb: http.MethodPost, client: b.client}
-	if a.opened != nil {
-		t.client = b.streamClient
-	}
+	t := b.newPost(a)
 	defer t.release()
 	failure := t.do(ctx)
-	a.header, a.lost = t.header, t.lost
-	if t.lost {
+	if t.encodableName && failure != nil && isHeaderMismatch(failure.Err) {
+		// The server refused it unread, and may take the name's other form.
+		b.rawNames.Store(!t.rawName)
+		t = b.newPost(a)
+		defer t.release()
+		failure = t.do(ctx)
+	}
+	a.header = t.header
+	if a.lost = t.denial == sessionLost || t.denial == sessionInDoubt && b.isGone(ctx, a.remote); a.lost {
 		a.remote.lose()
+		return asLost(failure)
 	}
 	if failure != nil || !a.id.IsValid() {
 		return failure

@@ -27,10 +27,41 @@ type catalog struct {
 
 	mu         sync.RWMutex
 	repeatable map[string]bool
-	// listing is the latest that the catalog started. It ends when that is done,
-	// or has taken listTimeout.
-	listing context.Context
+	// first is the listing that calls wait for before their first attempt, and
+	// again the one that they wait for after a failure.
+	first, again listing
+}
+
+// listing is a run through the pages of tools/list that calls share.
+type listing struct {
+	*task
 	started time.Time
+}
+
+func (c *conn) startListing(ctx context.Context, timeout time.Duration) listing {
+	return listing{started: time.Now(), task: startTask(func() error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return c.listTools(ctx)
+	})}
+}
+
+// within reports whether there is a listing that started less than d ago.
+func (l listing) within(d time.Duration) bool { return l.task != nil && time.Since(l.started) < d }
+
+// complete reports whether a recent listing has seen every tool.
+func (l listing) complete() bool { return l.within(listInterval) && !l.running() && l.err == nil }
+
+// wait returns when the listing is done or listTimeout old, or after limit.
+func (l listing) wait(ctx context.Context, limit time.Duration) {
+	if !l.running() {
+		return
+	}
+	select {
+	case <-l.done:
+	case <-ctx.Done():
+	case <-time.After(min(limit, listTimeout-time.Since(l.started))):
+	}
 }
 
 func (t *catalog) lookup(tool string) (repeatable, known bool) {
@@ -44,7 +75,7 @@ func (t *catalog) lookup(tool string) (repeatable, known bool) {
 func (t *catalog) forget() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.repeatable, t.listing = nil, nil
+	t.repeatable, t.first, t.again = nil, listing{}, listing{}
 }
 
 // learn reads a page of tools/list.
@@ -77,30 +108,43 @@ func (t *catalog) learn(result json.RawMessage) {
 func (c *conn) awaitTools(ctx context.Context) {
 	t := &c.tools
 	t.mu.Lock()
-	if t.listing == nil || time.Since(t.started) >= listInterval {
-		listing, done := context.WithTimeout(c.life, listTimeout)
-		t.listing, t.started = listing, time.Now()
-		go func() {
-			defer done()
-			c.listTools(c.life)
-		}()
+	if !t.first.within(listInterval) {
+		t.first = c.startListing(c.life, listInterval)
 	}
-	listing := t.listing
+	first := t.first
 	t.mu.Unlock()
 
-	var outOfTime <-chan time.Time
+	limit := listTimeout
 	if deadline, ok := ctx.Deadline(); ok {
-		outOfTime = time.After(time.Until(deadline) / 10)
+		limit = time.Until(deadline) / 10
 	}
-	select {
-	case <-listing.Done():
-	case <-ctx.Done():
-	case <-outOfTime:
+	first.wait(ctx, limit)
+}
+
+// relistTools gets the annotations of a tool whose attempt has failed, with one
+// listing for all the calls that fail together. That runs inside the attempt,
+// whose place under an in-flight limit it would otherwise wait for.
+func (c *conn) relistTools(ctx, attempt context.Context, tool string) {
+	t := &c.tools
+	t.mu.RLock()
+	first := t.first
+	t.mu.RUnlock()
+	first.wait(ctx, listTimeout)
+	if _, known := t.lookup(tool); known || first.complete() || ctx.Err() != nil {
+		return
 	}
+
+	t.mu.Lock()
+	if !t.again.within(listTimeout) && !t.again.complete() {
+		t.again = c.startListing(context.WithoutCancel(attempt), listTimeout)
+	}
+	again := t.again
+	t.mu.Unlock()
+	again.wait(ctx, listTimeout)
 }
 
 // listTools asks for every page. A tool that it can't reach stays unknown.
-func (c *conn) listTools(ctx context.Context) {
+func (c *conn) listTools(ctx context.Context) error {
 	params := map[string]any{}
 	if meta := c.handshake.current.Load().meta; meta != nil {
 		params["_meta"] = meta
@@ -111,8 +155,9 @@ func (c *conn) listTools(ctx context.Context) {
 		}
 		result, err := c.send(ctx, &message{method: methodListTools, params: encode(params), isCall: true, background: true})
 		if err != nil || json.Unmarshal(result, &page) != nil || page.Next == "" || page.Next == params["cursor"] {
-			return
+			return err
 		}
 		params["cursor"] = page.Next
 	}
+	return nil
 }
