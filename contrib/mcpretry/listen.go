@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"math/rand/v2"
+	"net/http"
 	"sync"
 	"time"
 
-	"github.com/retry/retry/backoff"
 	"github.com/retry/retry/policy"
 )
 
@@ -23,47 +22,25 @@ const (
 // keepOpen runs a long-lived stream in the background until ctx ends, and opens
 // it again whenever it ends or meets a passing failure. No call waits on it, so
 // it has no timeout and no last attempt. keepOpen returns once the first try has
-// called opened or failed. A try that reports news starts the backoff afresh.
-func keepOpen(ctx context.Context, run func(opened func()) (news bool, end *policy.Failure)) {
+// called opened or failed. A try that reports progress starts the backoff afresh.
+func (c *conn) keepOpen(ctx context.Context, run func(opened func()) (progress bool, end *policy.Failure)) {
 	tried := make(chan struct{})
 	opened := sync.OnceFunc(func() { close(tried) })
-	go func() {
-		// Once a stream has worked, any refusal may pass: the server offers it.
-		offered := false
-		for failures := 0; ; failures++ {
-			start := time.Now()
-			news, f := run(opened)
-			f = cmp.Or(f, cutOff(io.EOF))
-			opened()
-			if news || time.Since(start) >= steadyAfter {
-				failures, offered = 0, true
-			}
-			if !offered && !mayClear(f) || !sleep(ctx, reopenDelay(failures, f.Wait)) {
-				return
-			}
-		}
-	}()
+	// Once a stream has worked, any refusal may pass: the server offers it.
+	offered := false
+	go c.reconnect(ctx, func(int) outcome {
+		start := time.Now()
+		progress, f := run(opened)
+		f = cmp.Or(f, cutOff(io.EOF))
+		opened()
+		progress = progress || time.Since(start) >= steadyAfter
+		offered = offered || progress
+		return outcome{again: offered || mayClear(f), progress: progress, wait: f.Wait}
+	})
 	select {
 	case <-tried:
 	case <-ctx.Done():
 	case <-time.After(openTimeout):
-	}
-}
-
-// mayClear reports whether a stream that met f might open later.
-func mayClear(f *policy.Failure) bool { return passing(f.Code) && !f.Final }
-
-func reopenDelay(failures int, stated time.Duration) time.Duration {
-	return max(backoff.Exponential{}.Delay(failures, rand.Float64()), stated)
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
@@ -72,9 +49,48 @@ func sleep(ctx context.Context, d time.Duration) bool {
 func (c *conn) subscribe(ctx context.Context, m *message) {
 	listening, stop := context.WithCancel(c.life)
 	context.AfterFunc(ctx, stop)
-	keepOpen(listening, func(opened func()) (bool, *policy.Failure) {
+	c.keepOpen(listening, func(opened func()) (bool, *policy.Failure) {
 		a := c.newAttempt(m, c.handshake.current.Load())
 		a.opened, a.mayLogIn = opened, true
 		return false, c.exchange(listening, a)
+	})
+}
+
+// listen keeps open the stream on which the server speaks first.
+func (b *httpBinding) listen(r *remote) {
+	if b.transport.DisableStandaloneSSE {
+		return
+	}
+	var (
+		at      position
+		offered bool
+	)
+	b.conn.keepOpen(r.ctx, func(opened func()) (bool, *policy.Failure) {
+		t := b.newBodiless(http.MethodGet, r)
+		t.lastEventID = at.lastEventID
+		defer t.release()
+		failure := t.do(r.ctx)
+		switch {
+		case t.denial == sessionLost && offered:
+			// Notifications must resume even if no call comes to find the session gone.
+			r.lose()
+			b.conn.restoreSession()
+			return false, failure
+		case t.denial == sessionLost || failure == nil && !t.isStream():
+			return false, &policy.Failure{Final: true} // The server has no such stream.
+		case failure != nil && offered && !mayClear(failure):
+			at = position{} // It may have dropped those events, or not yet noticed the break.
+			return false, nil
+		case failure != nil:
+			return false, failure
+		}
+		offered = true
+		opened()
+		if failure = b.readEvents(t, nil, &at); failure.Final {
+			at = position{} // Resuming would bring the same oversized event.
+			return false, nil
+		}
+		failure.Wait = at.retry
+		return at.lastEventID != t.lastEventID || at.retry > 0, failure
 	})
 }

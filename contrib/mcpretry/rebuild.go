@@ -50,12 +50,13 @@ func (c *conn) awaitSession(ctx context.Context) error {
 // restoreSession rebuilds a lost session for as long as its failures may pass.
 // After any other, the next call tries again.
 func (c *conn) restoreSession() {
-	for failures := 0; ; failures++ {
+	c.reconnect(c.life, func(int) outcome {
 		failed, ok := errors.AsType[*retry.Error](c.awaitSession(c.life))
-		if !ok || !passing(failed.Code) || !sleep(c.life, reopenDelay(failures, failed.Wait)) {
-			return
+		if !ok {
+			return outcome{}
 		}
-	}
+		return outcome{again: passing(failed.Code), wait: failed.Wait}
+	})
 }
 
 // rebuild repeats the handshake. Each step is retried by itself: starting over

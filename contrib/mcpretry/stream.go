@@ -20,82 +20,44 @@ type position struct {
 	retry time.Duration
 }
 
-// readStream reads a reply that is an event stream. If that breaks and the
+// readStream reads a reply that is an event stream. If that ends early and the
 // server numbers its events, it asks for the rest, so the call runs only once.
-func (b *httpBinding) readStream(ctx context.Context, t *httpRequest) *policy.Failure {
-	a := t.attempt
+// A server that says when to come back is polled until the attempt times out.
+func (b *httpBinding) readStream(ctx context.Context, post *httpRequest) (broken *policy.Failure) {
+	a := post.attempt
 	var at position
-	broken := b.readEvents(t, a, &at)
-	var stated time.Duration
-	for failures := 0; broken != nil; failures++ {
-		resumable := at.lastEventID != "" && a.remote.meta == nil && mayClear(broken)
-		if !resumable || failures >= cmp.Or(b.transport.MaxRetries, defaultResumes) {
-			return broken
+	b.conn.reconnect(ctx, func(retries int) outcome {
+		t, before := post, at.lastEventID
+		// However a GET is refused, the call itself was not.
+		var refusal *policy.Failure
+		if broken != nil {
+			t = b.newBodiless(http.MethodGet, a.remote)
+			t.lastEventID = before
+			defer t.release()
+			refusal = t.do(ctx)
 		}
-		if !sleep(ctx, cmp.Or(max(at.retry, stated), reopenDelay(failures, 0))) {
-			return broken
-		}
-		before := at.lastEventID
-		next := b.newBodiless(http.MethodGet, a.remote)
-		next.lastEventID = before
-		// However the GET is refused, the call itself was not.
-		refusal := next.do(ctx)
-		if stated = 0; refusal == nil {
-			broken = b.readEvents(next, a, &at)
-		}
-		next.release()
-		switch {
-		case next.denial == sessionLost:
+		if t.denial == sessionLost {
 			a.remote.lose()
-			return broken
-		case refusal != nil && !mayClear(refusal):
-			return broken
-		case refusal != nil:
-			stated = reopenDelay(failures, refusal.Wait)
-		case at.lastEventID != before:
-			failures = -1
+			return outcome{}
 		}
-	}
-	return nil
-}
-
-// listen keeps open the stream on which the server speaks first.
-func (b *httpBinding) listen(r *remote) {
-	if b.transport.DisableStandaloneSSE {
-		return
-	}
-	var (
-		at      position
-		offered bool
-	)
-	keepOpen(r.ctx, func(opened func()) (bool, *policy.Failure) {
-		t := b.newBodiless(http.MethodGet, r)
-		t.lastEventID = at.lastEventID
-		defer t.release()
-		failure := t.do(r.ctx)
-		switch {
-		case t.denial == sessionLost && offered:
-			// Notifications must resume even if no call comes to find the session gone.
-			r.lose()
-			b.conn.restoreSession()
-			return false, failure
-		case t.denial == sessionLost || failure == nil && !t.isStream():
-			return false, &policy.Failure{Final: true} // The server has no such stream.
-		case failure != nil && offered && !mayClear(failure):
-			at = position{} // It may have dropped those events, or not yet noticed the break.
-			return false, nil
-		case failure != nil:
-			return false, failure
+		if refusal == nil {
+			broken = b.readEvents(t, a, &at)
 		}
-		offered = true
-		opened()
-		if failure = b.readEvents(t, nil, &at); failure.Final {
-			at = position{} // Resuming would bring the same oversized event.
-			return false, nil
+		last := cmp.Or(refusal, broken)
+		if last == nil || !mayClear(last) || at.lastEventID == "" || a.remote.meta != nil {
+			return outcome{}
 		}
-		failure.Wait = at.retry
-		return at.lastEventID != t.lastEventID, failure
+		poll := refusal == nil && t.isStream() && at.retry > 0
+		progress := poll || at.lastEventID != before
+		if progress {
+			retries = 0
+		}
+		return outcome{
+			again:    retries < cmp.Or(b.transport.MaxRetries, defaultResumes),
+			progress: progress, wait: max(at.retry, last.Wait), poll: poll,
+		}
 	})
+	return broken
 }
 
 // readEvents handles the messages of an event stream until the reply to a,
