@@ -17,6 +17,7 @@ func FuzzServiceConfig(f *testing.F) {
 	f.Add([]byte(`{"method_config":[{"name":[{}],"timeout":"315576000000s","retry_policy":{"initial_backoff":"9.s",` +
 		`"max_backoff":".1s","backoff_multiplier":"1e308","retryable_status_codes":[14,"ok"]}}]}`))
 	f.Add([]byte(`{"methodConfig":[{"name":[{"service":"s"}],"hedgingPolicy":{"maxAttempts":1e99}}]}`))
+	f.Add([]byte(`{"methodConfig":[{"name":[{"service":"s ","method":" m"}]},{"name":[{"service":"s","method":"m"}]}]}`))
 	f.Add([]byte(`{"retryThrottling":{"maxTokens":1e-9,"tokenRatio":1e-9}}`))
 	f.Add([]byte(`{"methodConfig":[null,{"name":[{"method":1}]}]`))
 	f.Fuzz(func(t *testing.T, data []byte) {

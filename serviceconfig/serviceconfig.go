@@ -65,27 +65,49 @@ func keepCode(f policy.Failure) policy.Failure {
 	return f
 }
 
+// methodConfig is one entry of the JSON's list.
+type methodConfig struct {
+	rule  retry.Rule
+	names []methodName
+}
+
+// methodName is one of an entry's names.
+type methodName struct {
+	pattern string
+	// padded is set if space around the name was dropped.
+	padded bool
+}
+
 func readRules(entries value) []retry.Rule {
-	var byMethod, byService []retry.Rule
-	fallback := ruleFor(nil)
-	namedBy := map[string]string{}
+	var configs []methodConfig
+	namedBy := map[methodName]string{}
 	for _, entry := range entries.list() {
 		fields := entry.object("name", "timeout", "retryPolicy", "hedgingPolicy")
-		rule := readRule(fields)
-		methods, services := rule, rule
-		for _, name := range fields["name"].list() {
-			pattern := readName(name)
-			switch earlier, seen := namedBy[pattern]; {
-			case seen && earlier != entry.path:
-				name.fail("is also named by %s", earlier)
-			case pattern == everyMethod:
-				fallback = rule
-			case strings.HasSuffix(pattern, everyInService):
-				services.Methods = append(services.Methods, pattern)
-			default:
-				methods.Methods = append(methods.Methods, pattern)
+		config := methodConfig{rule: readRule(fields)}
+		for _, item := range fields["name"].list() {
+			name := readName(item)
+			if earlier, seen := namedBy[name]; seen && earlier != entry.path {
+				item.fail("is also named by %s", earlier)
 			}
-			namedBy[pattern] = entry.path
+			namedBy[name], config.names = entry.path, append(config.names, name)
+		}
+		configs = append(configs, config)
+	}
+
+	var byMethod, byService []retry.Rule
+	fallback := ruleFor(nil)
+	for _, config := range configs {
+		methods, services := config.rule, config.rule
+		for _, name := range config.names {
+			switch _, exact := namedBy[methodName{pattern: name.pattern}]; {
+			case name.padded && exact: // gRPC would go by the exact name.
+			case name.pattern == everyMethod:
+				fallback = config.rule
+			case strings.HasSuffix(name.pattern, everyInService):
+				services.Methods = append(services.Methods, name.pattern)
+			default:
+				methods.Methods = append(methods.Methods, name.pattern)
+			}
 		}
 		byMethod, byService = appendRule(byMethod, methods), appendRule(byService, services)
 	}
@@ -102,25 +124,26 @@ func appendRule(rules []retry.Rule, rule retry.Rule) []retry.Rule {
 	return append(rules, rule)
 }
 
-// readName returns the pattern for the methods that a name covers.
-func readName(name value) string {
+func readName(name value) methodName {
 	// Here an ignored field would widen the name, and so mark writes idempotent.
 	fields := name.closedObject("service", "method")
 	service, method := readNamePart(fields["service"]), readNamePart(fields["method"])
+	padded := service != fields["service"].text() || method != fields["method"].text()
 	switch {
 	case service == "" && method != "":
 		name.fail("has a method but no service")
 	case service == "":
-		return everyMethod
+		return methodName{everyMethod, padded}
 	case method == "":
-		return "/" + service + everyInService
+		return methodName{"/" + service + everyInService, padded}
 	}
-	return "/" + service + "/" + method
+	return methodName{"/" + service + "/" + method, padded}
 }
 
 func readNamePart(part value) string {
-	text := part.text()
-	if strings.ContainsAny(text, "*?/") || strings.ContainsFunc(text, unicode.IsSpace) {
+	text := strings.TrimSpace(part.text())
+	blank := text == "" && part.text() != "" // Read as empty, it would cover every method.
+	if blank || strings.ContainsAny(text, "*?/") || strings.ContainsFunc(text, unicode.IsSpace) {
 		part.want("a plain name, such as pkg.Service or Get, or left out to cover all")
 	}
 	return text

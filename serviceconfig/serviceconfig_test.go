@@ -89,6 +89,8 @@ func TestEverySpellingMeansTheSame(t *testing.T) {
 		"durations":         {"0.100s", ".1s", "60s", "60.s", "20s", "20.000000000s"},
 		"empty method":      {`Library"}`, `Library", "method": ""}`},
 		"nulls":             {`Library"}`, `Library", "method": null}`, `"20s"`, `"20s", "retryPolicy": null`},
+		"padded names":      {`"Borrow"`, `" Borrow"`, `"Find"`, `"Find\t"`, `"books.v1.Library"`, `" books.v1.Library "`},
+		"padded codes":      {`"ABORTED"`, `" ABORTED"`},
 		"byte order mark":   {"{", "\ufeff{"},
 		"other fields":      {`"20s"`, `"20s", "waitForReady": true, "maxRequestMessageBytes": "1024"`, `: 4`, `: 4, "perAttemptRecvTimeout": "1s", "//": "note"`},
 		"entry with no use": {`"methodConfig": [`, `"methodConfig": [{"timeout": "1s"}, {"name": []},`},
@@ -114,6 +116,18 @@ func TestFormsInPublishedFiles(t *testing.T) {
 	require.False(t, write.Idempotent)
 }
 
+func TestAnExactNameWinsOverAPaddedOne(t *testing.T) {
+	for attempts, edits := range map[int][]string{
+		1: {`"Find"`, `" Borrow"`},
+		3: {`"Borrow"`, `" Borrow"`, `"Find"`, `"Borrow"`},
+	} {
+		rules := parse(t, edited(t, edits...)).Rules
+		require.Len(t, rules, 3)
+		require.Equal(t, []string{"/books.v1.Library/Borrow"}, rules[0].Methods)
+		require.Equal(t, attempts, rules[0].MaxAttempts)
+	}
+}
+
 func TestMistakeIsNamedByItsPlace(t *testing.T) {
 	for want, edits := range map[string][]string{
 		"line 8, column 26: not valid JSON":                                       {": 4,", ": 4,,"},
@@ -137,6 +151,8 @@ func TestMistakeIsNamedByItsPlace(t *testing.T) {
 		`methodConfig[1].timeout is "-20s";`:                                      {"20s", "-20s"},
 		`methodConfig[1].name[0].method is "*";`:                                  {"Borrow", "*"},
 		`methodConfig[0].name[0].service is "/books.v1.Library";`:                 {"books", "/books"},
+		`methodConfig[1].name[0].method is " ";`:                                  {"Borrow", " "},
+		`methodConfig[1].name[0].method is "Bor row";`:                            {"Borrow", "Bor row"},
 		"methodConfig[1].name[0] has a method but no service":                     {`"service": "books.v1.Library", `, ""},
 		"methodConfig[2].name[0] is also named by methodConfig[1]":                {"Find", "Borrow"},
 		"methodConfig[0].name is {}; it must be a list":                           {`[{"service": "books.v1.Library"}]`, "{}"},

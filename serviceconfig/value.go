@@ -198,7 +198,7 @@ func (v value) codes() []codes.Code {
 	table := policy.Table()
 	for _, item := range v.list() {
 		text, _ := item.data.(string)
-		name, number := fold(text), item.number()
+		name, number := fold(strings.TrimSpace(text)), item.number()
 		i := slices.IndexFunc(table, func(row policy.Row) bool {
 			return number == float64(row.Code) || name == fold(row.Name()) || name == fold(row.Code.String())
 		})
