@@ -14,13 +14,12 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
-
-	"github.com/retry/retry/internal/fieldmask"
 )
 
 const (
@@ -148,16 +147,19 @@ func checkNames(names []string) *refusal {
 	return nil
 }
 
+var fieldList = regexp.MustCompile(`documents\([^()]*\)`)
+
 // readMask returns the document's fields that text selects, or nil for all.
 func readMask(text string, batched bool) (fields []string, _ *refusal) {
 	if text == "" {
 		return nil, nil
 	}
-	mask, err := fieldmask.Parse(text)
-	if err != nil {
-		return nil, invalid("Malformed field mask.")
-	}
-	for path := range strings.SplitSeq(mask.Paths, ",") {
+	// Documents are flat, so the only list in parentheses is that of their fields.
+	text = strings.NewReplacer(" ", "", "/", ".").Replace(text)
+	text = fieldList.ReplaceAllStringFunc(text, func(list string) string {
+		return strings.NewReplacer("(", ".", ",", ",documents.", ")", "").Replace(list)
+	})
+	for path := range strings.SplitSeq(text, ",") {
 		field, nested := strings.CutPrefix(path, "documents.")
 		if path == "*" || batched && (path == "documents" || field == "*") {
 			return nil, nil
