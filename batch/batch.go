@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -28,16 +29,18 @@ var errUnequalKey = errors.New("batch: the key holds a NaN, and so equals no key
 // A Batcher is made by [New], is safe for concurrent use and needs no closing.
 type Batcher[K comparable, V any] struct {
 	settings
-	invalid error
-	fetch   func(context.Context, []K) ([]V, error)
-	blame   func(error) (K, bool)
+	invalid     error
+	fetch       func(context.Context, []K) ([]V, error)
+	readCulprit func(error) (K, bool)
 	// spares counts the spare checks that are running or found no valid key.
 	spares atomic.Int64
+	// keepsOrder is set once fetch was seen to rewrite its keys without moving them.
+	keepsOrder atomic.Bool
 
-	// common is the only lane, unless callers are partitioned.
-	common *lane[K, V]
+	// common is the only queue, unless callers are partitioned.
+	common *queue[K, V]
 	mu     sync.Mutex
-	lanes  map[string]*lane[K, V]
+	queues map[string]*queue[K, V]
 }
 
 // Result is the answer for one key.
@@ -51,19 +54,22 @@ type Result[V any] struct {
 // with NOT_FOUND or INVALID_ARGUMENT, it is called with parts of the batch to
 // find the key at fault. Any other error goes to all of the batch's callers.
 //
+// fetch should not reorder keys. If it sorts them in place, each batch is
+// fetched twice; if their order still can't be told, the batch fails.
+//
 // fetch's context has no deadline and, without [Partition], no caller's values.
 // It ends when every caller has left.
 func New[K comparable, V any](size int, fetch func(ctx context.Context, keys []K) ([]V, error), opts ...Option) *Batcher[K, V] {
-	b := &Batcher[K, V]{fetch: fetch, lanes: make(map[string]*lane[K, V])}
+	b := &Batcher[K, V]{fetch: fetch, queues: make(map[string]*queue[K, V])}
 	b.settings, b.invalid = newSettings(size, opts)
 	if fetch == nil {
 		b.invalid = errors.Join(b.invalid, errors.New("batch: New needs a fetch function, not nil"))
 	}
 	var ok bool
-	if b.blame, ok = b.culprit.(func(error) (K, bool)); !ok && b.culprit != nil {
+	if b.readCulprit, ok = b.culprit.(func(error) (K, bool)); !ok && b.culprit != nil {
 		b.invalid = errors.Join(b.invalid, fmt.Errorf("batch: Culprit needs a function that returns a %v", reflect.TypeFor[K]()))
 	}
-	b.common = newLane(b, "")
+	b.common = newQueue(b, "")
 	return b
 }
 
@@ -74,11 +80,11 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (V, error) {
 		var zero V
 		return zero, err
 	}
-	l := b.enter(ctx)
-	defer b.leave(l)
+	q := b.enter(ctx)
+	defer b.leave(q)
 	var ticket [1]flight.Ticket[K, V]
-	l.add(ctx, []K{key}, ticket[:])
-	return l.flights.Wait(ctx, ticket[0])
+	q.add(ctx, []K{key}, ticket[:])
+	return q.flights.Wait(ctx, ticket[0])
 }
 
 // GetMany returns a result for each key, in their order. There may be any
@@ -91,17 +97,17 @@ func (b *Batcher[K, V]) GetMany(ctx context.Context, keys []K) []Result[V] {
 		}
 		return results
 	}
-	l := b.enter(ctx)
-	defer b.leave(l)
+	q := b.enter(ctx)
+	defer b.leave(q)
 	tickets := make([]flight.Ticket[K, V], len(keys))
-	l.add(ctx, keys, tickets)
+	q.add(ctx, keys, tickets)
 	for i, t := range tickets {
 		if ctx.Err() != nil {
 			// Leaving one by one would let batches go out for the keys not yet left.
-			l.abandon(ctx, tickets[i:], results[i:])
+			q.abandon(ctx, tickets[i:], results[i:])
 			break
 		}
-		results[i].Value, results[i].Err = l.flights.Wait(ctx, t)
+		results[i].Value, results[i].Err = q.flights.Wait(ctx, t)
 	}
 	return results
 }
@@ -118,30 +124,31 @@ func (b *Batcher[K, V]) check(ctx context.Context, keys ...K) error {
 	return flight.ContextError(ctx)
 }
 
-// enter returns the caller's lane, which lasts until its last caller leaves.
-func (b *Batcher[K, V]) enter(ctx context.Context) *lane[K, V] {
+// enter returns the caller's queue, which lasts until its last caller leaves.
+func (b *Batcher[K, V]) enter(ctx context.Context) *queue[K, V] {
 	if b.partition == nil {
 		return b.common
 	}
 	name := b.partition(ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	l := b.lanes[name]
-	if l == nil {
-		l = newLane(b, name)
-		b.lanes[name] = l
+	q := b.queues[name]
+	if q == nil {
+		name = strings.Clone(name) // The queue may outlast this caller.
+		q = newQueue(b, name)
+		b.queues[name] = q
 	}
-	l.callers++
-	return l
+	q.callers++
+	return q
 }
 
-func (b *Batcher[K, V]) leave(l *lane[K, V]) {
-	if l == b.common {
+func (b *Batcher[K, V]) leave(q *queue[K, V]) {
+	if q == b.common {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if l.callers--; l.callers == 0 {
-		delete(b.lanes, l.name)
+	if q.callers--; q.callers == 0 {
+		delete(b.queues, q.name)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/retry/retry/internal/flight"
@@ -33,8 +34,11 @@ type Cache[V any] struct {
 	invalid error
 	// epoch is what the times in entries count from.
 	epoch  time.Time
-	shared *shared[V]
+	remote *remote[V]
 	memory memory[V]
+	sizer  sizer[V]
+	// loadTime is how long the last good load took. It is kept only with ServeStale.
+	loadTime atomic.Int64
 	counters
 	// The lock of flights also guards changes to memory.
 	flights flight.Group[string, outcome[V]]
@@ -56,12 +60,15 @@ func New[V any](lifetime time.Duration, opts ...Option) *Cache[V] {
 	c.memory.init(c.maxEntries, c.maxBytes)
 	chosen, ok := c.codec.(codec[V])
 	if c.codec == nil {
-		chosen = defaultCodec[V]()
+		chosen = defaultCodec(c.sizer.holdsLock)
 	} else if !ok {
 		c.invalid = errors.Join(c.invalid, fmt.Errorf("cache: WithCodec needs functions for %v", reflect.TypeFor[V]()))
 	}
+	if c.sizer.custom, ok = c.size.(func(V) int64); !ok && c.size != nil {
+		c.invalid = errors.Join(c.invalid, fmt.Errorf("cache: WithSize needs a function for %v", reflect.TypeFor[V]()))
+	}
 	if c.store != nil {
-		c.shared = &shared[V]{cache: c, codec: chosen, writing: make(map[string]chan struct{})}
+		c.remote = &remote[V]{cache: c, codec: chosen, writing: make(map[string]chan struct{})}
 	}
 	return c
 }
@@ -71,8 +78,8 @@ func New[V any](lifetime time.Duration, opts ...Option) *Cache[V] {
 //
 // Concurrent misses share the first one's load. It runs in its own goroutine
 // with the values of that caller's context, and is cancelled only when every
-// caller has left, so it must use the context that it is given. It must not
-// Get its own key.
+// caller has left, so it must use the context that it is given. With
+// [ServeStale] it may outlast them by 30 s. It must not Get its own key.
 func (c *Cache[V]) Get(ctx context.Context, key string, load func(ctx context.Context) (V, error)) (V, error) {
 	if e := c.hit(key); e != nil {
 		return e.value, e.err
@@ -109,11 +116,11 @@ func (c *Cache[V]) Drop(ctx context.Context, key string) error {
 		return c.invalid
 	}
 	c.forget(key)
-	if c.shared == nil {
+	if c.remote == nil {
 		return nil
 	}
 	defer c.forget(key) // A Get may read the old entry before the store has dropped it.
-	return c.shared.drop(ctx, key)
+	return c.remote.drop(ctx, key)
 }
 
 func (c *Cache[V]) forget(key string) {

@@ -296,14 +296,16 @@ func TestKeyKeepsPartsApart(t *testing.T) {
 
 func TestABadOptionIsNamedByEveryCall(t *testing.T) {
 	for want, option := range map[string]cache.Option{
-		"ServeStale":       cache.ServeStale(-1),
-		"RememberNotFound": cache.RememberNotFound(0),
-		"MaxEntries":       cache.MaxEntries(0),
-		"MaxBytes":         cache.MaxBytes(-1),
-		"StoreTimeout":     cache.StoreTimeout(0),
-		"needs a store":    cache.WithStore(nil, "docs"),
-		"namespace":        cache.WithStore(new(mapStore), ""),
-		"two functions":    cache.WithCodec[string](nil, nil),
+		"ServeStale":                 cache.ServeStale(-1),
+		"RememberNotFound":           cache.RememberNotFound(0),
+		"MaxEntries":                 cache.MaxEntries(0),
+		"MaxBytes":                   cache.MaxBytes(-1),
+		"StoreTimeout":               cache.StoreTimeout(0),
+		"needs a store":              cache.WithStore(nil, "docs"),
+		"namespace":                  cache.WithStore(new(mapStore), ""),
+		"WithSize needs a function,": cache.WithSize[string](nil),
+		"function for string":        cache.WithSize(func(int) int64 { return 0 }),
+		"two functions":              cache.WithCodec[string](nil, nil),
 		"functions for string": cache.WithCodec(
 			func(int) ([]byte, error) { return nil, nil }, func([]byte) (int, error) { return 0, nil }),
 	} {

@@ -70,8 +70,16 @@ func (m *memory[V]) bucket(hash uint32) *atomic.Pointer[slot[V]] {
 	return &buckets[uint(hash)&(uint(len(buckets))-1)]
 }
 
-func (m *memory[V]) put(key string, e *entry[V], size int64, now time.Duration) {
+// newSlot copies key, which may be part of a large string. It needs no lock.
+func (m *memory[V]) newSlot(key string, e entry[V]) *slot[V] {
+	s := &slot[V]{hash: m.hash(key), entry: e}
+	s.key = append(s.short[:0], key...)
+	return s
+}
+
+func (m *memory[V]) put(key string, s *slot[V], now time.Duration) {
 	m.remove(key)
+	size := s.size
 	for m.oldest != nil && now >= m.oldest.discard {
 		m.unlink(m.oldest)
 	}
@@ -84,8 +92,7 @@ func (m *memory[V]) put(key string, e *entry[V], size int64, now time.Duration) 
 	if n := len(*m.buckets.Load()); m.count >= n/2 {
 		m.rehash(2 * n)
 	}
-	s := &slot[V]{hash: m.hash(key), entry: *e, size: size, older: m.newest}
-	s.key = append(s.short[:0], key...)
+	s.older = m.newest
 	if m.newest == nil {
 		m.oldest = s
 	} else {
@@ -132,11 +139,11 @@ func (m *memory[V]) remove(key string) {
 }
 
 func (m *memory[V]) unlink(s *slot[V]) {
-	link := m.bucket(s.hash)
-	for link.Load() != s {
-		link = &link.Load().next
+	ref := m.bucket(s.hash)
+	for ref.Load() != s {
+		ref = &ref.Load().next
 	}
-	link.Store(s.next.Load())
+	ref.Store(s.next.Load())
 
 	if m.hand == s {
 		m.hand = s.newer

@@ -2,6 +2,7 @@ package cache_test
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"strconv"
@@ -88,6 +89,20 @@ func TestAValueAboveTheBoundIsReturnedAndEvictsNothing(t *testing.T) {
 	assert.Equal(t, large, got)
 	assert.EqualValues(t, 1, c.Stats().Entries)
 	expect(t, "small", c, gives("reloaded"))
+}
+
+func TestWithSizeBoundsValuesThatTheCacheCannotMeasure(t *testing.T) {
+	type session struct {
+		sync.Mutex
+		size int64
+	}
+	c := cache.New[*session](time.Hour, cache.WithSize(func(s *session) int64 { return s.size }))
+	for i, size := range []int64{30 << 20, 30 << 20, 30 << 20, math.MaxInt64, math.MinInt64} {
+		_, err := c.Get(t.Context(), strconv.Itoa(i), func(context.Context) (*session, error) { return &session{size: size}, nil })
+		require.NoError(t, err)
+	}
+	assert.EqualValues(t, 3, c.Stats().Entries)
+	assert.InDelta(t, 60<<20, c.Stats().Bytes, 1000)
 }
 
 func TestAScanDoesNotEvictWhatIsInUse(t *testing.T) {

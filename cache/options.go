@@ -26,6 +26,8 @@ type settings struct {
 	onStoreError func(error)
 	// codec is a codec[V]. Were Option generic, every option would need V spelled out.
 	codec any
+	// size is a func(V) int64.
+	size any
 
 	retrier *retry.Retrier
 	clock   clock.Clock
@@ -39,7 +41,8 @@ func newSettings(lifetime time.Duration, opts []Option) (settings, error) {
 
 // ServeStale keeps a value for d beyond its lifetime, and returns it in place
 // of the error when a load fails with RESOURCE_EXHAUSTED, UNAVAILABLE or
-// DEADLINE_EXCEEDED, or the caller's deadline passes.
+// DEADLINE_EXCEEDED, or the caller's deadline passes. In the last case the load
+// goes on for up to 30 s, so that later callers get its value.
 func ServeStale(d time.Duration) Option {
 	return func(s *settings) error {
 		s.staleFor = d
@@ -65,12 +68,25 @@ func MaxEntries(n int) Option {
 }
 
 // MaxBytes bounds the memory that entries take. The default is 64 MiB. A larger
-// value is returned but not kept. Sizes are estimates, which don't follow
-// pointers, maps or interfaces in unexported fields.
+// value is returned but not kept. Sizes are estimates, which leave out what is
+// behind a lock or an unexported pointer, map or interface: see [WithSize].
 func MaxBytes(n int64) Option {
 	return func(s *settings) error {
 		s.maxBytes = n
 		return option.Positive("cache: MaxBytes", n)
+	}
+}
+
+// WithSize sets how many bytes a value holds on to, in place of the estimate.
+// size is called once for each load. The cache then reads no part of a value
+// that it keeps in memory.
+func WithSize[V any](size func(V) int64) Option {
+	return func(s *settings) error {
+		s.size = size
+		if size == nil {
+			return errors.New("cache: WithSize needs a function, not nil")
+		}
+		return nil
 	}
 }
 
@@ -112,7 +128,7 @@ func OnStoreError(report func(error)) Option {
 
 // WithCodec sets how values become bytes in a [Store]. By default strings and
 // byte slices are stored as they are, protocol buffers in their wire format, and
-// the rest as JSON; a value that JSON would change is not stored.
+// the rest as JSON; a value that JSON would change, or that holds a lock, is not stored.
 func WithCodec[V any](encode func(V) ([]byte, error), decode func([]byte) (V, error)) Option {
 	return func(s *settings) error {
 		s.codec = codec[V]{formatCustom, encode, decode}

@@ -46,7 +46,7 @@ func newRecord(f format, written time.Time, payload []byte) []byte {
 // newMarker returns a record of no entry that differs from every other record.
 func newMarker(now time.Time) []byte { return newRecord(formatMarker, now, []byte(rand.Text())) }
 
-func (s *shared[V]) encode(e *entry[V]) ([]byte, error) {
+func (s *remote[V]) encode(e *entry[V]) ([]byte, error) {
 	now := s.cache.clock.Now()
 	if e.err != nil {
 		return newRecord(formatNotFound, now, nil), nil
@@ -60,7 +60,7 @@ func (s *shared[V]) encode(e *entry[V]) ([]byte, error) {
 }
 
 // decode returns nil for a record that holds no entry for this cache.
-func (s *shared[V]) decode(record []byte) (*entry[V], error) {
+func (s *remote[V]) decode(record []byte) (*entry[V], error) {
 	if len(record) < payloadAt || record[0] != recordVersion {
 		return nil, errors.New("unknown format version")
 	}

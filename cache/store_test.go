@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -136,6 +137,7 @@ func TestAValueThatJSONWouldChangeIsNotStored(t *testing.T) {
 	assertRefused(t, []string{"\xff"})
 	assertRefused(t, map[string]any{"id": int64(math.MaxInt64)})
 	assertRefused(t, math.NaN())
+	assertRefused(t, new(struct{ sync.Mutex }))
 	loop := new(ring)
 	loop.next = loop
 	assertRefused(t, loop)
@@ -199,23 +201,6 @@ func TestAFailingStoreNeverFailsACall(t *testing.T) {
 				})
 			})
 		}
-	}
-}
-
-func TestAStoreThatHangsIsPassedOverForAWhile(t *testing.T) {
-	for name, store := range map[string]*mapStore{"Get": {beforeGet: hang}, "Set": {beforeSet: hang}} {
-		synctest.Test(t, func(t *testing.T) {
-			c, began := over(store)(), time.Now()
-			for range 100 {
-				expect(t, "value", c, gives("value"))
-			}
-			assert.Equal(t, 3*time.Second, time.Since(began), name)
-
-			store.beforeGet, store.beforeSet = nil, nil
-			time.Sleep(5 * time.Second)
-			expect(t, "kept", c, gives("kept"))
-			expect(t, "kept", c, hangs)
-		})
 	}
 }
 

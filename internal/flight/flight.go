@@ -1,13 +1,11 @@
 // Package flight shares one load among the callers that wait for it. The load
 // belongs to none of them: it goes on while any waits, and is cancelled when
-// the last has left.
+// the last has left, unless it is a refresh (see [Call.Draft]).
 package flight
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,12 +13,13 @@ import (
 	"github.com/retry/retry/clock"
 )
 
-// ErrPanic is matched by the error of a load that panicked or called runtime.Goexit.
-var ErrPanic = errors.New("the load panicked")
-
 // orphanAge is how long a launched call takes new waiters after its starter left.
 // Without an end, overlapping waiters would keep a hung load alive for ever.
 const orphanAge = 30 * time.Second
+
+// burstSize is the number of calls above which the map is not worth keeping once
+// it is empty. A Go map never shrinks.
+const burstSize = 4096
 
 // Group holds the calls in progress by key. Its lock, with which its owner may
 // guard more, must be held for everything but Wait.
@@ -32,6 +31,7 @@ type Group[K comparable, V any] struct {
 
 	mu    sync.Mutex
 	calls map[K]*Call[K, V]
+	grown bool // calls has been above burstSize
 	// rung lists the bells whose waiters Unlock must wake.
 	rung *bell
 }
@@ -44,8 +44,10 @@ type Call[K comparable, V any] struct {
 	err       error
 	bell      *bell
 	load      *load
-	deserted  *time.Time // when its starter left
+	deserted  *time.Time  // when its starter left
+	extension clock.Timer // set once a refresh has outlasted a caller's deadline
 	waiters   int32
+	refresh   bool
 	forgotten bool
 	finished  atomic.Bool
 }
@@ -66,12 +68,6 @@ type bell struct {
 	next *bell
 }
 
-// load is the work for one or more calls.
-type load struct {
-	cancel context.CancelFunc
-	wanted int
-}
-
 // Wanted reports whether anyone still waits for the call's result.
 func (c *Call[K, V]) Wanted() bool { return c.waiters > 0 && !c.finished.Load() }
 
@@ -79,8 +75,10 @@ func (c *Call[K, V]) Wanted() bool { return c.waiters > 0 && !c.finished.Load() 
 func (c *Call[K, V]) Current() bool { return !c.forgotten }
 
 // Draft sets the value that a waiter gets, beside its context's error, if it
-// leaves before the call is finished.
-func (c *Call[K, V]) Draft(value V) { c.value = value }
+// leaves before the call is finished. With refresh, a waiter whose deadline
+// passes leaves the load running for up to orphanAge: callers who can do with
+// the draft may never have the time to see a load through.
+func (c *Call[K, V]) Draft(value V, refresh bool) { c.value, c.refresh = value, refresh }
 
 // listen returns a channel that closes no later than the call finishes.
 func (c *Call[K, V]) listen() <-chan struct{} {
@@ -122,6 +120,7 @@ func (g *Group[K, V]) Join(ctx context.Context, key K, beside *Call[K, V]) Ticke
 		c.bell = beside.bell
 	}
 	g.calls[key] = c
+	g.grown = g.grown || len(g.calls) > burstSize
 	return Ticket[K, V]{c, true, c.listen()}
 }
 
@@ -134,12 +133,6 @@ func (g *Group[K, V]) mayJoin(ctx context.Context, c *Call[K, V]) bool {
 	}
 	return !g.Unkept || ctx.Value(keeperKey{}) == nil
 }
-
-type keeperKey struct{}
-
-// Keeping marks the context of a load whose value will be kept. It must not be
-// given one that was asked for earlier, which may be from before a change.
-func Keeping(ctx context.Context) context.Context { return context.WithValue(ctx, keeperKey{}, true) }
 
 // Wait returns the call's result, or leaves the call if ctx ends first.
 func (g *Group[K, V]) Wait(ctx context.Context, t Ticket[K, V]) (V, error) {
@@ -176,6 +169,9 @@ func (g *Group[K, V]) Leave(ctx context.Context, t Ticket[K, V]) (V, error) {
 	if t.finished.Load() {
 		return t.value, t.err
 	}
+	if t.refresh && t.extension == nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		g.extend(t.Call)
+	}
 	if t.waiters--; t.waiters == 0 {
 		g.release(t.Call)
 	} else if t.First {
@@ -184,16 +180,16 @@ func (g *Group[K, V]) Leave(ctx context.Context, t Ticket[K, V]) (V, error) {
 	return t.value, ContextError(ctx)
 }
 
-// ContextError returns ctx.Err(), joined to the cause if there is another.
-func ContextError(ctx context.Context) error {
-	err := ctx.Err()
-	if err == nil {
-		return nil
-	}
-	if cause := context.Cause(ctx); !errors.Is(err, cause) {
-		return fmt.Errorf("%w: %w", err, cause)
-	}
-	return err
+// extend adds a waiter of the Group's own to the call, for orphanAge.
+func (g *Group[K, V]) extend(c *Call[K, V]) {
+	c.waiters++
+	c.extension = g.Clock.AfterFunc(orphanAge, func() {
+		g.Lock()
+		defer g.Unlock()
+		if c.waiters--; c.waiters == 0 && !c.finished.Load() {
+			g.release(c)
+		}
+	})
 }
 
 // Finish gives the call's waiters their result, unless they have one or have left.
@@ -211,6 +207,9 @@ func (g *Group[K, V]) Finish(c *Call[K, V], value V, err error) {
 
 func (g *Group[K, V]) release(c *Call[K, V]) {
 	g.forget(c)
+	if c.extension != nil {
+		c.extension.Stop()
+	}
 	if c.load != nil {
 		if c.load.wanted--; c.load.wanted == 0 {
 			c.load.cancel()
@@ -229,44 +228,8 @@ func (g *Group[K, V]) forget(c *Call[K, V]) {
 	if !c.forgotten {
 		c.forgotten = true
 		delete(g.calls, c.Key)
+		if g.grown && len(g.calls) == 0 {
+			g.calls, g.grown = nil, false
+		}
 	}
-}
-
-// Launch runs work in a new goroutine, with ctx's values and a context that
-// ends when none of the calls, which must be wanted now, is wanted any more.
-// However work ends, after is then called with the lock held and the error of
-// a panic, if any, which the unfinished calls get next.
-func (g *Group[K, V]) Launch(ctx context.Context, calls []*Call[K, V], work func(context.Context), after func(panicked error)) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	l := &load{cancel: cancel, wanted: len(calls)}
-	for _, c := range calls {
-		c.load = l
-	}
-	go func() {
-		returned := false
-		defer func() {
-			var err error
-			if !returned {
-				err = panicError(recover())
-			}
-			g.Lock()
-			defer g.Unlock()
-			after(err)
-			if err != nil {
-				var zero V
-				for _, c := range calls {
-					g.Finish(c, zero, err)
-				}
-			}
-		}()
-		work(ctx)
-		returned = true
-	}()
-}
-
-func panicError(value any) error {
-	if value == nil {
-		value = "runtime.Goexit was called"
-	}
-	return fmt.Errorf("%w: %v\n\n%s", ErrPanic, value, debug.Stack())
 }

@@ -8,35 +8,27 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/retry/retry/internal/flight"
 )
 
-const (
-	// markerLifetime is how long a drop is remembered. A longer load is not stored.
-	markerLifetime = time.Hour
-	// Gets pass over a store for restPeriod after it has timed out this often in a row.
-	timeoutsBeforeRest = 3
-	restPeriod         = 5 * time.Second
-)
+// markerLifetime is how long a drop is remembered. A longer load is not stored.
+const markerLifetime = time.Hour
 
-// shared keeps a cache's entries in its Store.
-type shared[V any] struct {
+// remote keeps a cache's entries in its Store.
+type remote[V any] struct {
 	cache *Cache[V]
 	codec codec[V]
-	// restUntil is when to try the store again, on the cache's time scale.
-	restUntil atomic.Int64
-	// These count the timeouts in a row. A store may well read but not write.
-	readTimeouts, writeTimeouts atomic.Int64
+	// A store may well read but not write.
+	reads, writes health
 
 	mu sync.Mutex
 	// writing has, for each key being written, a channel that closes afterwards.
 	writing map[string]chan struct{}
 }
 
-func (s *shared[V]) storeKey(key string) string {
+func (s *remote[V]) storeKey(key string) string {
 	sum := sha256.Sum256([]byte(Key(reflect.TypeFor[V]().String(), key)))
 	return s.cache.namespace + ":" + hex.EncodeToString(sum[:])
 }
@@ -44,13 +36,13 @@ func (s *shared[V]) storeKey(key string) string {
 // read returns key's entry, if it has a readable one, and the record as found.
 // Without that, which ok false reports, nothing may be written.
 // It leaves at least half of the time before deadline for a load.
-func (s *shared[V]) read(ctx context.Context, key string, deadline time.Time) (e *entry[V], record []byte, ok bool) {
-	if int64(s.cache.now()) < s.restUntil.Load() {
-		return nil, nil, false
-	}
+func (s *remote[V]) read(ctx context.Context, key string, deadline time.Time) (e *entry[V], record []byte, ok bool) {
 	timeout := s.cache.storeTimeout
 	if !deadline.IsZero() {
 		timeout = min(timeout, time.Until(deadline)/2)
+	}
+	if now := s.cache.now(); s.reads.hung(now, timeout) || s.writes.hung(now, timeout) {
+		return nil, nil, false
 	}
 	record, err := s.get(ctx, s.storeKey(key), timeout)
 	if err == nil && record != nil {
@@ -65,7 +57,7 @@ func (s *shared[V]) read(ctx context.Context, key string, deadline time.Time) (e
 // write stores e, or a marker for nil, unless the key was dropped or written
 // since seen was read. current tells of drops in this process, which it never
 // misses. Another process's is missed only between its own Get and Set.
-func (s *shared[V]) write(ctx context.Context, key string, e *entry[V], seen []byte, current func() bool) {
+func (s *remote[V]) write(ctx context.Context, key string, e *entry[V], seen []byte, current func() bool) {
 	c := s.cache
 	var record []byte
 	ttl := markerLifetime
@@ -97,7 +89,7 @@ func (s *shared[V]) write(ctx context.Context, key string, e *entry[V], seen []b
 	}
 }
 
-func (s *shared[V]) drop(ctx context.Context, key string) error {
+func (s *remote[V]) drop(ctx context.Context, key string) error {
 	unlock, err := s.lock(ctx, key)
 	if err != nil {
 		return err
@@ -107,7 +99,7 @@ func (s *shared[V]) drop(ctx context.Context, key string) error {
 }
 
 // lock waits until no other goroutine is writing key.
-func (s *shared[V]) lock(ctx context.Context, key string) (unlock func(), err error) {
+func (s *remote[V]) lock(ctx context.Context, key string) (unlock func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for other := s.writing[key]; other != nil; other = s.writing[key] {
@@ -132,8 +124,8 @@ func (s *shared[V]) lock(ctx context.Context, key string) (unlock func(), err er
 }
 
 // get returns nil if the store has nothing under name.
-func (s *shared[V]) get(ctx context.Context, name string, timeout time.Duration) (record []byte, err error) {
-	err = s.ask(ctx, "read the store", timeout, &s.readTimeouts, func(ctx context.Context) error {
+func (s *remote[V]) get(ctx context.Context, name string, timeout time.Duration) (record []byte, err error) {
+	err = s.ask(ctx, "read the store", timeout, &s.reads, func(ctx context.Context) error {
 		value, found, err := s.cache.store.Get(ctx, name)
 		if found && err == nil {
 			record = value
@@ -143,26 +135,27 @@ func (s *shared[V]) get(ctx context.Context, name string, timeout time.Duration)
 	return record, err
 }
 
-func (s *shared[V]) set(ctx context.Context, name string, record []byte, ttl time.Duration) error {
-	return s.ask(ctx, "write the store", s.cache.storeTimeout, &s.writeTimeouts, func(ctx context.Context) error {
+func (s *remote[V]) set(ctx context.Context, name string, record []byte, ttl time.Duration) error {
+	return s.ask(ctx, "write the store", s.cache.storeTimeout, &s.writes, func(ctx context.Context) error {
 		return s.cache.store.Set(ctx, name, record, ttl)
 	})
 }
 
-func (s *shared[V]) ask(ctx context.Context, what string, timeout time.Duration, timeouts *atomic.Int64, call func(context.Context) error) error {
+func (s *remote[V]) ask(ctx context.Context, what string, timeout time.Duration, h *health, call func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	mark := h.answers.Load()
 	err := s.guard(ctx, what, func() error { return call(limited) })
 	if err == nil {
-		timeouts.Store(0)
-	} else if ctx.Err() == nil && limited.Err() != nil && timeouts.Add(1) >= timeoutsBeforeRest {
-		s.restUntil.Store(int64(s.cache.now() + restPeriod))
+		h.answered()
+	} else if ctx.Err() == nil && limited.Err() != nil {
+		h.timedOut(mark, s.cache.now(), timeout)
 	}
 	return err
 }
 
 // guard runs a step of the store or the codec, and reports its error or panic.
-func (s *shared[V]) guard(ctx context.Context, what string, step func() error) (err error) {
+func (s *remote[V]) guard(ctx context.Context, what string, step func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("panic: %v", value)

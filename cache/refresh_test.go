@@ -1,0 +1,88 @@
+package cache_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/retry/retry/cache"
+)
+
+const (
+	slowLoad = 80 * time.Millisecond
+	hurry    = 50 * time.Millisecond
+)
+
+// expired returns a cache with the stale value "old", whose load took so long.
+func expired(t *testing.T, open opener, took time.Duration) *cache.Cache[string] {
+	c := open(cache.ServeStale(time.Hour))
+	expect(t, "old", c, givesAfter(took, "old"))
+	time.Sleep(time.Hour)
+	return c
+}
+
+func TestCallersInAHurryStillRefreshAStaleValue(t *testing.T) {
+	// A load that used to be quick is first tried under the caller's deadline.
+	for took, loads := range map[time.Duration]int64{slowLoad: 2, 0: 3} {
+		everywhere(t, func(t *testing.T, open opener) {
+			c := expired(t, open, took)
+			assert.Equal(t, answer{value: "old"}, get(within(t, hurry), c, givesAfter(slowLoad, "new")))
+			time.Sleep(time.Second)
+			assert.Equal(t, answer{value: "new"}, get(within(t, hurry), c, hangs))
+			assert.Equal(t, loads, c.Stats().Loads)
+		})
+	}
+}
+
+func TestEachCallerOfARefreshHasItsOwnDeadline(t *testing.T) {
+	load := func(ctx context.Context) (string, error) {
+		if sleep(ctx, slowLoad) != nil {
+			return "", errors.New("an error that hides its cause")
+		}
+		return "new", nil
+	}
+	for _, took := range []time.Duration{slowLoad, 0} {
+		everywhere(t, func(t *testing.T, open opener) {
+			c := expired(t, open, took)
+			first, second := start(within(t, hurry), c, load), start(within(t, time.Second), c, load)
+			assert.Equal(t, answer{value: "old"}, <-first)
+			assert.Equal(t, answer{value: "new"}, <-second)
+		})
+	}
+}
+
+func TestARefreshThatNobodyWaitsForEnds(t *testing.T) {
+	everywhere(t, func(t *testing.T, open opener) {
+		c := expired(t, open, slowLoad)
+		ended := make(chan time.Time, 1)
+		load := func(ctx context.Context) (string, error) {
+			defer func() { ended <- time.Now() }()
+			return hangs(ctx)
+		}
+		assert.Equal(t, answer{value: "old"}, get(within(t, hurry), c, load))
+		left := time.Now()
+		assert.Equal(t, 30*time.Second, (<-ended).Sub(left))
+
+		ctx, cancel := context.WithCancel(t.Context())
+		cancelled := start(ctx, c, load)
+		cancel()
+		require.ErrorIs(t, (<-cancelled).err, context.Canceled)
+		synctest.Wait()
+		assert.Len(t, ended, 1, "a caller who cancels leaves nothing running")
+	})
+}
+
+func TestARefreshThatNobodyWaitsForDoesNotUndoADrop(t *testing.T) {
+	everywhere(t, func(t *testing.T, open opener) {
+		c := expired(t, open, slowLoad)
+		get(within(t, hurry), c, givesAfter(slowLoad, "dropped"))
+		require.NoError(t, c.Drop(t.Context(), "key"))
+		time.Sleep(time.Second)
+		expect(t, "new", c, gives("new"))
+	})
+}

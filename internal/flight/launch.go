@@ -1,0 +1,62 @@
+package flight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+)
+
+// ErrPanic is matched by the error of a load that panicked or called runtime.Goexit.
+var ErrPanic = errors.New("the load panicked")
+
+// load is the work for one or more calls.
+type load struct {
+	cancel context.CancelFunc
+	wanted int
+}
+
+// Work is a load, as its Group sees it.
+type Work interface {
+	Run(ctx context.Context)
+	// Done is called however Run ends, with the lock held and the error of a
+	// panic, if any, which the unfinished calls get next.
+	Done(panicked error)
+}
+
+// Launch runs work in a new goroutine, with ctx's values and a context that
+// ends when none of the calls, which must be wanted now, is wanted any more.
+func (g *Group[K, V]) Launch(ctx context.Context, calls []*Call[K, V], work Work) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	l := &load{cancel: cancel, wanted: len(calls)}
+	for _, c := range calls {
+		c.load = l
+	}
+	go func() {
+		returned := false
+		defer func() {
+			var err error
+			if !returned {
+				err = panicError(recover())
+			}
+			g.Lock()
+			defer g.Unlock()
+			work.Done(err)
+			if err != nil {
+				var zero V
+				for _, c := range calls {
+					g.Finish(c, zero, err)
+				}
+			}
+		}()
+		work.Run(ctx)
+		returned = true
+	}()
+}
+
+func panicError(value any) error {
+	if value == nil {
+		value = "runtime.Goexit was called"
+	}
+	return fmt.Errorf("%w: %v\n\n%s", ErrPanic, value, debug.Stack())
+}
