@@ -18,10 +18,15 @@ import (
 	"github.com/retry/retry/contrib/mcpretry"
 )
 
+// mcpText returns about size bytes of text.
+func mcpText(size int) string {
+	const line = "A line of a \"document\", with a little to escape.\n"
+	return strings.Repeat(line, size/len(line))
+}
+
 // mcpServe starts the SDK's server with one tool, whose result has size bytes of text.
 func mcpServe(b *testing.B, opts *mcp.StreamableHTTPOptions, size int) *httptest.Server {
-	const line = "A line of a \"document\", with a little to escape.\n"
-	text := strings.Repeat(line, size/len(line))
+	text := mcpText(size)
 	server := mcp.NewServer(&mcp.Implementation{Name: "bench"}, nil)
 	server.AddTool(&mcp.Tool{Name: "get", InputSchema: json.RawMessage(`{"type":"object"}`)},
 		func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
@@ -36,19 +41,22 @@ func mcpServe(b *testing.B, opts *mcp.StreamableHTTPOptions, size int) *httptest
 // with mcpretry. They take turns in random order, so that noise and garbage
 // collection fall on both. The tool has no annotations, which is the costlier case.
 func BenchmarkMCPToolCall(b *testing.B) {
-	for _, size := range []int{1 << 10, 5 << 20} {
+	for _, size := range []struct {
+		name              string
+		arguments, result int
+	}{{"1KB", 0, 1 << 10}, {"5120KB", 0, 5 << 20}, {"1024KB-arguments", 1 << 20, 1 << 10}} {
 		for _, revision := range []string{"2025-11-25", "2026-07-28"} {
 			for _, reply := range []string{"stream", "json"} {
-				b.Run(fmt.Sprintf("%dKB/%s/%s", size>>10, revision, reply), func(b *testing.B) {
+				b.Run(fmt.Sprintf("%s/%s/%s", size.name, revision, reply), func(b *testing.B) {
 					opts := &mcp.StreamableHTTPOptions{Stateless: revision == "2026-07-28", JSONResponse: reply == "json"}
-					mcpCompare(b, mcpServe(b, opts, size).URL, revision)
+					mcpCompare(b, mcpServe(b, opts, size.result).URL, revision, "documents/a"+mcpText(size.arguments))
 				})
 			}
 		}
 	}
 }
 
-func mcpCompare(b *testing.B, url, revision string) {
+func mcpCompare(b *testing.B, url, revision, argument string) {
 	ctx, client := b.Context(), mcp.NewClient(&mcp.Implementation{Name: "bench"}, nil)
 	transport := func() mcp.Transport {
 		return &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: &http.Transport{}}}
@@ -62,7 +70,7 @@ func mcpCompare(b *testing.B, url, revision string) {
 	calls := [2]func(context.Context, *mcp.CallToolParams) (*mcp.CallToolResult, error){bare.CallTool, ours.CallTool}
 	timed := func(i int) time.Duration {
 		start := time.Now()
-		_, err := calls[i](ctx, &mcp.CallToolParams{Name: "get", Arguments: map[string]string{"name": "documents/a"}})
+		_, err := calls[i](ctx, &mcp.CallToolParams{Name: "get", Arguments: map[string]string{"name": argument}})
 		require.NoError(b, err)
 		return time.Since(start)
 	}

@@ -137,7 +137,7 @@ func (t *httpRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	authorized := t.endAuthorizing()
 	t.failure = nil
 	// Giving up on this response must not end a login, or the request after it.
-	ctx, abort := context.WithCancel(req.Context())
+	ctx, abort := context.WithCancel(req.Context()) //nolint:gosec // release cancels its parent.
 	t.abort = abort
 	resp, err := t.client.Do(t.prepare(req.WithContext(ctx)))
 	if err != nil {

@@ -72,7 +72,7 @@ func TestStreamsAndSessionsAreReopenedWithTheRetriersBackoff(t *testing.T) {
 		transport.DisableStandaloneSSE = true
 		refuse(s, http.MethodGet)
 		s.inject(callTool, stream("id: 1\ndata:\n\n"))
-		fails(t.Context(), t, s.connectWith(nil, transport, steady), "write")
+		require.Equal(t, codes.Unavailable, fails(t.Context(), t, s.connectWith(nil, transport, steady), "write").Code)
 		require.Len(t, s.requests(http.MethodGet), 5)
 		requireSteps(t, s.requests(http.MethodGet))
 	})

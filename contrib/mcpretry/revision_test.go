@@ -48,17 +48,17 @@ func Test404ForAMissingThingKeepsTheSession(t *testing.T) {
 }
 
 func TestRepliesInAnArray(t *testing.T) {
-	const log = `{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":"hi"}}`
+	const progress = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":1,"progress":1}}`
 	each(t, allModes[:1], func(t *testing.T, s *server) {
 		var heard atomic.Int64
-		s.inject(http.MethodGet, stream("data: ["+log+","+log+"]\n\n"))
+		s.inject(http.MethodGet, stream("data: ["+progress+","+progress+"]\n\n"))
 		session := s.connectWith(&mcp.ClientOptions{
-			LoggingMessageHandler: func(context.Context, *mcp.LoggingMessageRequest) { heard.Add(1) },
+			ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { heard.Add(1) },
 		}, s.transport())
 		for _, f := range []fault{
 			respond(200, " ["+okReply+"]", "Content-Type", "application/json"),
-			stream("data: [" + log + "," + okReply + "," + log + "]\n\n"),
-			stream("data: [" + log + "]\n\ndata: [7," + okReply + `,{"jsonrpc":"2.0","id":"x","result":{}}]` + "\n\n"),
+			stream("data: [" + progress + "," + okReply + "," + progress + "]\n\n"),
+			stream("data: [" + progress + "]\n\ndata: [7," + okReply + `,{"jsonrpc":"2.0","id":"x","result":{}}]` + "\n\n"),
 		} {
 			s.inject(callTool, f)
 			works(t, session, "write")

@@ -8,6 +8,7 @@ import (
 	"net"
 	"runtime/pprof"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -157,7 +158,7 @@ func (w wrapped) Connect(ctx context.Context) (mcp.Connection, error) {
 
 // Real time, because a goroutine that waits for the SDK's mutex stops virtual time.
 func TestCallsToAFrozenStdioServerLeaveNoGoroutines(t *testing.T) {
-	for name, wrap := range map[string]bool{"at once": false, "in turn, through a wrapper": true} {
+	for name, wrap := range map[string]bool{"at once": false, "after one has stuck, through a wrapper": true} {
 		t.Run(name, func(t *testing.T) {
 			frozen, thaw := make(chan struct{}), make(chan struct{})
 			transport := scriptedStdio(t, func(method string) string {
@@ -175,31 +176,41 @@ func TestCallsToAFrozenStdioServerLeaveNoGoroutines(t *testing.T) {
 			require.NoError(t, err)
 			<-frozen
 			before := ourGoroutines()
-			fates := make(chan policy.Fate, 301)
+			var mayHaveRun atomic.Int64
 			call := func(int) {
 				ctx, cancel := context.WithTimeout(retry.With(t.Context(), retry.AtMostOnce()), 200*time.Millisecond)
 				defer cancel()
 				_, err := session.CallTool(ctx, tool("write"))
-				if failed := new(retry.Error); assert.ErrorAs(t, err, &failed) {
-					fates <- failed.Fate
+				if failed := new(retry.Error); assert.ErrorAs(t, err, &failed) && failed.Fate != policy.NotSent {
+					mayHaveRun.Add(1)
 				}
 			}
-			if wrap {
+			for wrap && mayHaveRun.Load() == 0 && !t.Failed() {
 				call(0)
 			}
 			together(300, call)
 			require.Eventually(t, func() bool { return ourGoroutines() <= before+1 }, 20*time.Second, 50*time.Millisecond,
 				"only the write that is blocked may stay")
-			mayHaveRun := 0
-			for len(fates) > 0 {
-				if <-fates != policy.NotSent {
-					mayHaveRun++
-				}
-			}
-			require.LessOrEqual(t, mayHaveRun, 1)
+			require.LessOrEqual(t, mayHaveRun.Load(), int64(1))
 
 			close(thaw)
 			require.NoError(t, session.Ping(t.Context(), nil))
+			require.NoError(t, session.Close())
+		})
+	}
+}
+
+func TestSDKsServerThatIsSlowToStart(t *testing.T) {
+	for range 20 { // It may take the two requests in either order.
+		each(t, allModes[:1], func(t *testing.T, s *server) {
+			near, far := mcp.NewInMemoryTransports()
+			time.AfterFunc(10*time.Second, func() {
+				_, err := s.sdk.Connect(t.Context(), far, nil)
+				assert.NoError(t, err)
+			})
+			session, err := mcpretry.Connect(t.Context(), newClient(nil), buffered{near})
+			require.NoError(t, err)
+			works(t, session, "write")
 			require.NoError(t, session.Close())
 		})
 	}
