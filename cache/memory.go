@@ -10,8 +10,8 @@ import (
 // by SIEVE (Zhang et al., NSDI 2024), in which a read only sets a flag. The
 // owner's lock must be held for every method but get.
 //
-// The index is its own hash table, as a sync.Map of 100,000 keys takes several
-// more trips to main memory for each read than a locked map does.
+// The index is its own hash table. In BenchmarkCacheHit a sync.Map of 100,000
+// keys is slower than a locked map, and readers of a locked map contend.
 type memory[V any] struct {
 	seed    maphash.Seed
 	buckets atomic.Pointer[[]atomic.Pointer[slot[V]]] // a power of two

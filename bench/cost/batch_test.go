@@ -53,7 +53,7 @@ func BenchmarkBatchedGet(b *testing.B) {
 			get  func(context.Context, int) (int, error)
 		}{
 			{"retry", batchOurs().Get},
-			// The peer's callers never watch their context, so this is like for like.
+			// The peer's callers ignore their context, so this is like for like.
 			{"retry-uncancellable", func(_ context.Context, key int) (int, error) { return ours.Get(context.Background(), key) }},
 			{"dataloader", peer(batchPeer(true))},
 			{"dataloader-with-duplicates", peer(batchPeer(false))},

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 )
 
-// mirror writes documents below one folder, which os.Root lets no name or link leave.
+// mirror writes documents below one folder, which os.Root lets no name or symlink leave.
 type mirror struct {
 	client *client
 	folder *os.Root

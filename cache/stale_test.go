@@ -9,8 +9,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
+	"github.com/retry/retry"
 	"github.com/retry/retry/cache"
+	"github.com/retry/retry/quota"
 )
 
 const (
@@ -24,6 +28,61 @@ func expired(t *testing.T, open opener, took time.Duration) *cache.Cache[string]
 	expect(t, "old", c, givesAfter(took, "old"))
 	time.Sleep(time.Hour)
 	return c
+}
+
+func TestServesStaleOnlyForPassingFailures(t *testing.T) {
+	everywhere(t, func(t *testing.T, open opener) {
+		c := open(cache.ServeStale(time.Hour))
+		expect(t, "old", c, gives("old"))
+		time.Sleep(time.Hour)
+		for _, code := range []codes.Code{codes.ResourceExhausted, codes.Unavailable, codes.DeadlineExceeded} {
+			expect(t, "old", c, fails(status.Error(code, "")))
+		}
+		for _, code := range []codes.Code{codes.PermissionDenied, codes.Unauthenticated, codes.InvalidArgument} {
+			assert.Equal(t, code, status.Code(get(t.Context(), c, fails(status.Error(code, ""))).err))
+		}
+		assert.Equal(t, answer{value: "old"}, get(within(t, time.Second), c, hangs))
+		assert.EqualValues(t, 4, c.Stats().Stale)
+
+		time.Sleep(time.Hour)
+		assert.Equal(t, answer{err: errUnavailable}, get(t.Context(), c, fails(errUnavailable)))
+	})
+}
+
+func TestServesNothingStaleUnlessAsked(t *testing.T) {
+	everywhere(t, func(t *testing.T, open opener) {
+		c := open()
+		expect(t, "old", c, gives("old"))
+		time.Sleep(time.Hour)
+		assert.Equal(t, answer{err: errUnavailable}, get(t.Context(), c, fails(errUnavailable)))
+	})
+}
+
+func TestADeletedResourceIsNotServedStale(t *testing.T) {
+	everywhere(t, func(t *testing.T, open opener) {
+		c := open(cache.ServeStale(time.Hour))
+		expect(t, "old", c, gives("old"))
+		time.Sleep(time.Hour)
+		assert.Equal(t, answer{err: errNotFound}, get(t.Context(), c, fails(errNotFound)))
+		assert.Equal(t, answer{err: errUnavailable}, get(t.Context(), c, fails(errUnavailable)))
+	})
+}
+
+func TestServesStaleAtOnceWhenTheQuotaIsSpentPastTheDeadline(t *testing.T) {
+	everywhere(t, func(t *testing.T, open opener) {
+		r, err := retry.New(retry.Config{Limits: []quota.Limit{{Count: 1, Per: time.Minute}}})
+		require.NoError(t, err)
+		c := open(cache.ServeStale(time.Hour))
+		expect(t, "old", c, gives("old"))
+		time.Sleep(time.Hour)
+		require.NoError(t, r.Do(t.Context(), func(context.Context) error { return nil }))
+
+		began := time.Now()
+		assert.Equal(t, answer{value: "old"}, get(within(t, time.Second), c, func(ctx context.Context) (string, error) {
+			return retry.DoValue(ctx, gives("new"), retry.Using(r))
+		}))
+		assert.Zero(t, time.Since(began))
+	})
 }
 
 func TestCallersInAHurryStillRefreshAStaleValue(t *testing.T) {
