@@ -13,8 +13,9 @@ import (
 // Cache is a [cache.Store], for [cache.WithStore]. It is safe for concurrent use
 // and needs no closing.
 type Cache struct {
-	link   *link
-	prefix string
+	// They have a breaker each, as Redis may serve reads while it holds writes back.
+	reads, writes *sender
+	prefix        string
 }
 
 var _ cache.Store = (*Cache)(nil)
@@ -23,11 +24,16 @@ var _ cache.Store = (*Cache)(nil)
 // environment whose processes may see each other's values. It appears in keys, so
 // it must not be secret. NewCache does not contact Redis.
 func NewCache(client redis.UniversalClient, namespace string, opts ...Option) (*Cache, error) {
-	link, err := open(client, namespace, 500*time.Millisecond, opts)
+	timeout, err := configure(client, namespace, 500*time.Millisecond, opts)
 	if err != nil {
 		return nil, err
 	}
-	return &Cache{link: link, prefix: keyPrefix + "cache:" + keyPart(namespace) + ":"}, nil
+	prefix := keyPrefix + "cache:" + keyPart(namespace) + ":"
+	return &Cache{
+		reads:  newSender(client, timeout, prefix, "get", prefix),
+		writes: newSender(client, timeout, prefix, "set", prefix, "", "px", 1, "xx"),
+		prefix: prefix,
+	}, nil
 }
 
 // Get returns the value last set for key. A Redis key of another type is a miss.
@@ -36,8 +42,8 @@ func (c *Cache) Get(ctx context.Context, key string) (value []byte, found bool, 
 		value []byte
 		found bool
 	}
-	got, err := ask(ctx, c.link, func(ctx context.Context) (entry, error) {
-		value, err := c.link.client.Get(ctx, c.prefix+key).Bytes()
+	got, err := send(ctx, c.reads, waiter{}, func(ctx context.Context) (entry, error) {
+		value, err := c.reads.client.Get(ctx, c.prefix+key).Bytes()
 		if errors.Is(err, redis.Nil) || redis.HasErrorPrefix(err, "WRONGTYPE") {
 			return entry{}, nil
 		}
@@ -49,10 +55,20 @@ func (c *Cache) Get(ctx context.Context, key string) (value []byte, found bool, 
 // Set keeps value for ttl, or for a millisecond if that is longer. The key goes
 // to Redis as it is; a [cache.Cache] has hashed it, so it holds no credential.
 func (c *Cache) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	if err := c.reads.refusal(); err != nil {
+		return err
+	}
 	copied := string(value) // The request may outlive Set.
-	_, err := ask(ctx, c.link, func(ctx context.Context) (string, error) {
+	_, err := send(ctx, c.writes, waiter{}, func(detached context.Context) (string, error) {
+		// A write that is not yet sent ends with its caller, or it could land after a later one.
+		detached, cancel := context.WithCancel(detached)
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)()
+		if ctx.Err() != nil {
+			return "", context.Canceled
+		}
 		// To go-redis, a ttl that is not positive means no expiry.
-		return c.link.client.Set(ctx, c.prefix+key, copied, max(ttl, time.Millisecond)).Result()
+		return c.writes.client.Set(detached, c.prefix+key, copied, max(ttl, time.Millisecond)).Result()
 	})
 	return err
 }

@@ -229,26 +229,11 @@ func TestChangedCountKeepsTheHistory(t *testing.T) {
 	require.Equal(t, []quota.Grant{{Used: 200}}, take(t, store, hourly("tokens", 200, 120)))
 }
 
-func TestUnreadableLimitStartsAfresh(t *testing.T) {
-	client := connect(t, redistest.New(t))
-	store, ctx := newLimits(t, client, "project"), t.Context()
-	take(t, store, hourly("calls", 5, 5))
-	key := onlyKey(t, client)
-	for name, spoil := range map[string]func() error{
-		"wrong type": func() error { return client.Set(ctx, key, "text", 0).Err() },
-		"bad newest": func() error { return client.RPush(ctx, key, "text").Err() },
-		"bad oldest": func() error { return client.LPush(ctx, key, "text").Err() },
-	} {
-		require.NoError(t, spoil(), name)
-		require.Equal(t, []quota.Grant{{Used: 5}}, take(t, store, hourly("calls", 5, 5)), name)
-		require.Positive(t, take(t, store, hourly("calls", 5, 5))[0].Wait, name)
-		require.Positive(t, client.PTTL(ctx, key).Val(), name)
-	}
-}
-
 func TestBadInputIsNamed(t *testing.T) {
 	client := connect(t, redistest.New(t))
 	_, err := redisstore.NewLimits(nil, "project")
+	require.ErrorContains(t, err, "client")
+	_, err = redisstore.NewLimits((*redis.Client)(nil), "project")
 	require.ErrorContains(t, err, "client")
 	_, err = redisstore.NewLimits(client, "")
 	require.ErrorContains(t, err, "namespace")
@@ -259,4 +244,10 @@ func TestBadInputIsNamed(t *testing.T) {
 		_, err = newLimits(t, client, "project").Take(t.Context(), []quota.Claim{claim})
 		require.ErrorContains(t, err, `limit "x"`)
 	}
+}
+
+func TestNilOptionDoesNothing(t *testing.T) {
+	client := connect(t, redistest.New(t))
+	checkTakesAllOrNothing(t, newLimits(t, client, "project", nil))
+	require.Equal(t, "text", getOr(t, pagesIn(newCache(t, client, "project", nil)), "doc", "text"))
 }

@@ -180,3 +180,83 @@ func TestHooksSeeTheCallersValues(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "span", seen)
 }
+
+func TestPanicInAHookLosesNoTurn(t *testing.T) {
+	client := connect(t, redistest.New(t))
+	var panics atomic.Bool
+	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+		if panics.Load() {
+			panic("bad hook")
+		}
+		return next(ctx, cmd)
+	}))
+	limits, store := newLimits(t, client, "project"), newCache(t, client, "project")
+	panics.Store(true)
+	for range 100 {
+		_, _, err := store.Get(t.Context(), "key")
+		require.ErrorContains(t, err, "bad hook")
+		_, err = limits.Take(t.Context(), []quota.Claim{hourly("calls", 9, 1)})
+		require.ErrorContains(t, err, "bad hook")
+	}
+	panics.Store(false)
+	checkTakesAllOrNothing(t, limits)
+	require.NoError(t, store.Set(t.Context(), "key", nil, time.Hour))
+}
+
+// counting counts the stores' commands that reach a client.
+func counting(client *redis.Client) *atomic.Int64 {
+	sent := new(atomic.Int64)
+	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+		sent.Add(1)
+		return next(ctx, cmd)
+	}))
+	return sent
+}
+
+func TestCacheIsSparedAFrozenRedisHoweverShortItsDeadlines(t *testing.T) {
+	t.Parallel()
+	server := redistest.New(t)
+	store := newCache(t, connect(t, server), "project", redisstore.WithTimeout(0))
+	freeze(t, server)
+	require.Eventually(t, func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		_, _, readErr := store.Get(ctx, "key")
+		writeErr := store.Set(ctx, "key", nil, time.Hour)
+		return readErr != nil && writeErr != nil && ctx.Err() == nil
+	}, hang, poll)
+}
+
+func TestRedisThatHoldsWritesBackStillServesCachedValues(t *testing.T) {
+	t.Parallel()
+	server, ctx := redistest.NewReal(t), t.Context()
+	client := connect(t, server)
+	sent := counting(client)
+	store := newCache(t, client, "project", redisstore.WithTimeout(0))
+	require.NoError(t, newCache(t, client, "project").Set(ctx, "key", []byte("text"), time.Hour))
+	if err := client.Do(ctx, "client", "pause", clientTimeout.Milliseconds(), "write").Err(); err != nil {
+		t.Skip("it needs Redis 6.2: ", err)
+	}
+	require.Eventually(t, func() bool {
+		short, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+		defer cancel()
+		before := sent.Load()
+		spared := store.Set(short, "other", nil, time.Hour) != nil && sent.Load() == before && short.Err() == nil
+		_, found, _ := store.Get(ctx, "key")
+		return spared && found
+	}, hang, poll)
+}
+
+func TestRedisThatAnswersOnlyPingsIsDown(t *testing.T) {
+	t.Parallel()
+	server := redistest.NewReal(t)
+	client := closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: 1}))
+	c := newCaller(t, newLimits(t, client, "project", hasty), 9)
+	if err := client.Do(t.Context(), "client", "pause", clientTimeout.Milliseconds(), "write").Err(); err != nil {
+		t.Skip("it needs Redis 6.2: ", err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), hang)
+	defer cancel()
+	require.NoError(t, c.call(ctx))
+	require.True(t, c.down.Load())
+}

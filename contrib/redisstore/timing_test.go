@@ -24,8 +24,13 @@ type slowClient struct {
 }
 
 func (c *slowClient) Process(ctx context.Context, cmd redis.Cmder) error {
-	c.pool <- struct{}{}
-	defer func() { <-c.pool }()
+	select {
+	case c.pool <- struct{}{}:
+		defer func() { <-c.pool }()
+	case <-ctx.Done():
+		cmd.SetErr(ctx.Err())
+		return cmd.Err()
+	}
 	select {
 	case <-time.After(time.Duration(c.latency.Load())):
 		cmd.(*redis.IntSliceCmd).SetVal([]int64{0, 1})
@@ -87,29 +92,82 @@ func TestRunOfHurriedCallersFindsAnOutage(t *testing.T) {
 			cancel()
 			waits = append(waits, took/time.Millisecond)
 		}
-		require.Equal(t, []time.Duration{100, 100, 100, 0, 0}, waits)
+		require.Equal(t, []time.Duration{200, 50, 0, 0, 0}, waits)
 	})
 }
 
-func TestBurstQueuesOnlyWhileRedisKeepsUp(t *testing.T) {
-	for latency, wantShared := range map[time.Duration]bool{time.Millisecond: true, 10 * time.Millisecond: false} {
-		synctest.Test(t, func(t *testing.T) {
-			_, ask := slowLimits(t, latency)
-			var (
-				unshared atomic.Int64
-				callers  sync.WaitGroup
-			)
-			for range 1500 {
-				callers.Go(func() {
-					took, ok := ask(t.Context())
-					assert.LessOrEqual(t, took, 5*250*time.Millisecond)
-					if !ok {
-						unshared.Add(1)
-					}
-				})
+func TestProbeOfAnOutageLeavesAHurriedCallerHalfOfItsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, ask := slowLimits(t, time.Hour)
+		ask(t.Context())
+		for _, idle := range []time.Duration{time.Second, time.Hour} {
+			time.Sleep(idle)
+			ctx, cancel := context.WithTimeout(t.Context(), 40*time.Millisecond)
+			took, ok := ask(ctx)
+			cancel()
+			require.False(t, ok)
+			require.Equal(t, 20*time.Millisecond, took)
+			time.Sleep(250 * time.Millisecond)
+		}
+	})
+}
+
+// unshared returns how many of n requests at once got an error while their callers still had time.
+func unshared(ctx context.Context, n int, ask func(context.Context) (time.Duration, bool)) int64 {
+	var (
+		count   atomic.Int64
+		callers sync.WaitGroup
+	)
+	for range n {
+		callers.Go(func() {
+			if _, ok := ask(ctx); !ok && ctx.Err() == nil {
+				count.Add(1)
 			}
-			callers.Wait()
-			require.Equal(t, wantShared, unshared.Load() == 0, "latency %v", latency)
 		})
 	}
+	callers.Wait()
+	return count.Load()
+}
+
+func TestBurstQueuesForAsLongAsRedisAnswers(t *testing.T) {
+	for _, latency := range []time.Duration{time.Millisecond, 10 * time.Millisecond, 50 * time.Millisecond} {
+		for _, deadline := range []time.Duration{15 * time.Millisecond, 200 * time.Millisecond, time.Hour} {
+			synctest.Test(t, func(t *testing.T) {
+				_, ask := slowLimits(t, latency)
+				ctx, cancel := context.WithTimeout(t.Context(), deadline)
+				defer cancel()
+				require.Zero(t, unshared(ctx, 1500, ask), "latency %v, deadline %v", latency, deadline)
+				time.Sleep(time.Minute) // For the requests whose callers left.
+			})
+		}
+	}
+}
+
+func TestBurstLongAfterAnOutageIsDecidedByRedis(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, ask := slowLimits(t, time.Hour)
+		require.EqualValues(t, 100, unshared(t.Context(), 100, ask))
+		client.latency.Store(int64(5 * time.Millisecond))
+		time.Sleep(time.Minute)
+		require.Zero(t, unshared(t.Context(), 100, ask))
+	})
+}
+
+func TestRequestOnADeadConnectionIsSentAgainWhileOthersSucceed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, ask := slowLimits(t, time.Hour)
+		var stuck sync.WaitGroup
+		stuck.Go(func() {
+			took, ok := ask(t.Context())
+			assert.True(t, ok)
+			assert.InDelta(t, time.Second, took, float64(100*time.Millisecond))
+		})
+		synctest.Wait()
+		client.latency.Store(int64(7 * time.Millisecond))
+		for range 200 {
+			_, ok := ask(t.Context())
+			require.True(t, ok)
+		}
+		stuck.Wait()
+	})
 }

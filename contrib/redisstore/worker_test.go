@@ -38,6 +38,12 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
+	if spec := os.Getenv(burstVariable); spec != "" {
+		if err := burstOnCue(spec); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	m.Run()
 }
 
@@ -159,25 +165,31 @@ func work(spec string) error {
 
 // process is the test's end of a worker.
 type process struct {
+	*os.Process
 	orders  *json.Encoder
 	reports *json.Decoder
 }
 
 type fleet []process
 
+// startProcess runs the test binary again, with spec in an environment variable.
+func startProcess(t *testing.T, variable string, spec any) process {
+	text, err := json.Marshal(spec)
+	require.NoError(t, err)
+	cmd := exec.CommandContext(t.Context(), os.Args[0])
+	cmd.Env, cmd.Stderr = append(os.Environ(), variable+"="+string(text), "GORACE=halt_on_error=1"), os.Stderr
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	require.NoError(t, errors.Join(inErr, outErr, cmd.Start()))
+	t.Cleanup(func() { _ = cmd.Wait() })
+	return process{cmd.Process, json.NewEncoder(in), json.NewDecoder(out)}
+}
+
 // startFleet returns eight workers that are ready for orders.
 func startFleet(t *testing.T, j job) fleet {
-	spec, err := json.Marshal(j)
-	require.NoError(t, err)
 	f := make(fleet, 8)
 	for i := range f {
-		cmd := exec.CommandContext(t.Context(), os.Args[0])
-		cmd.Env, cmd.Stderr = append(os.Environ(), workerVariable+"="+string(spec), "GORACE=halt_on_error=1"), os.Stderr
-		in, inErr := cmd.StdinPipe()
-		out, outErr := cmd.StdoutPipe()
-		require.NoError(t, errors.Join(inErr, outErr, cmd.Start()))
-		t.Cleanup(func() { _ = cmd.Wait() })
-		f[i] = process{json.NewEncoder(in), json.NewDecoder(out)}
+		f[i] = startProcess(t, workerVariable, j)
 	}
 	f.get(t, []string{}...)
 	return f
@@ -206,11 +218,11 @@ func (f fleet) get(t *testing.T, paths ...string) []report {
 	return f.collect(t)
 }
 
-// callDuring keeps every worker making calls while trouble runs.
-func (f fleet) callDuring(t *testing.T, trouble func()) []report {
+// callDuring keeps every worker making calls while change runs.
+func (f fleet) callDuring(t *testing.T, change func()) []report {
 	t.Helper()
 	f.send(t, order{})
-	trouble()
+	change()
 	reports := f.get(t, []string{}...)
 	f.collect(t)
 	return reports

@@ -1,0 +1,134 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// maxPending keeps a burst in our own queue, which has no timeout, and out of the
+// client's pool, which has one and is shared with the rest of the program.
+const maxPending = 32
+
+// sender runs one kind of request through a breaker. A caller waits until it has
+// its answer, its context ends or Redis is down.
+type sender struct {
+	breaker
+	client redis.UniversalClient
+	// selfTimed says that client gives up on a read or write soon after the breaker would.
+	selfTimed bool
+}
+
+// newSender takes a key of the store's, and a harmless command on it that Redis
+// answers whenever it would answer the sender's requests.
+func newSender(client redis.UniversalClient, timeout time.Duration, key string, check ...any) *sender {
+	s := &sender{client: client, breaker: breaker{
+		timeout: timeout,
+		turns:   make(chan struct{}, maxPending),
+		pending: map[*request]struct{}{},
+		reachable: func(ctx context.Context) bool {
+			return answersBesidePool(ctx, client, timeout/ticksPerTimeout, key, check)
+		},
+	}}
+	// By default go-redis ignores a context while it reads and writes, so only its own
+	// timeouts end a request that we gave up on. Negative ones mean that it can't have any.
+	if c, ok := client.(*redis.Client); ok && c.Options().ReadTimeout >= 0 && c.Options().WriteTimeout >= 0 {
+		s.client, s.selfTimed = c.WithTimeout(timeout+timeout/4), true
+		s.client.AddHook(onHello(s.connected))
+	}
+	return s
+}
+
+// waiter says how a caller waits, besides until its context ends.
+type waiter struct {
+	// giveUp, if set, ends the wait with the error that it delivers.
+	giveUp <-chan error
+	// inline runs the command on the caller's goroutine, which is quicker but can't leave during a read.
+	inline bool
+}
+
+// send runs command, which may outlive it and so must own all that it uses. If the
+// caller leaves, the request goes on: its fate tells later callers whether Redis is down.
+func send[T any](ctx context.Context, s *sender, w waiter, command func(context.Context) (T, error)) (T, error) {
+	var none, value T
+	if err := cmp.Or(ctx.Err(), s.refusal()); err != nil {
+		return none, err
+	}
+	select {
+	case s.turns <- struct{}{}:
+	case err := <-w.giveUp:
+		return none, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+	// The outcome is the cause of detached's end, whether the breaker or the command comes first.
+	detached, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	r := &request{cancel: cancel}
+	if err := s.admit(r); err != nil {
+		return none, err
+	}
+	run := func() {
+		s.run(detached, r, func() (err error) {
+			value, err = command(detached)
+			return err
+		})
+	}
+	if w.inline {
+		if ctx.Done() != nil {
+			defer context.AfterFunc(ctx, func() { cancel(ctx.Err()) })()
+		}
+		run()
+	} else {
+		go run()
+		select {
+		case <-detached.Done():
+		case err := <-w.giveUp:
+			return none, err
+		case <-ctx.Done():
+			return none, ctx.Err()
+		}
+	}
+	if err := context.Cause(detached); !errors.Is(err, errAnswered) {
+		return none, err
+	}
+	return value, nil
+}
+
+var (
+	errAnswered = errors.New("answered")
+	errExited   = errors.New("the client ended its goroutine")
+)
+
+// run ends r however command ends. A panic in one of the client's hooks becomes an
+// error, as there may be no caller left to recover it.
+func (s *sender) run(ctx context.Context, r *request, command func() error) {
+	err := errExited
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("the client panicked: %v", p)
+		}
+		s.finish(r, err)
+		if err != nil {
+			r.cancel(unavailable(err))
+		} else {
+			r.cancel(errAnswered)
+		}
+	}()
+	for err = command(); inconclusive(err) && ctx.Err() == nil; err = command() {
+		time.Sleep(s.tickLength())
+	}
+}
+
+// inconclusive reports whether err is a timeout or a shortage in the client, which
+// may be this process's doing. If it is Redis's, the breaker ends the request.
+func inconclusive(err error) bool {
+	if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
+		return true
+	}
+	return errors.Is(err, redis.ErrPoolTimeout) || errors.Is(err, redis.ErrPoolExhausted)
+}
