@@ -9,23 +9,13 @@
 package otelretry
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"runtime"
-	"slices"
-	"weak"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/retry/retry"
 )
-
-// ScopeName is the instrumentation scope of the metrics.
-const ScopeName = "github.com/retry/retry/contrib/otelretry"
 
 const defaultMaxTargets = 100
 
@@ -82,63 +72,4 @@ func New(cfg retry.Config, opts ...Option) (*retry.Retrier, error) {
 		return nil, err
 	}
 	return r, nil
-}
-
-// meter makes instruments and gathers their errors.
-type meter struct {
-	config
-	meter       metric.Meter
-	observables []metric.Observable
-	err         error
-}
-
-func newMeter(opts []Option) *meter {
-	m := new(meter)
-	for _, opt := range opts {
-		opt(&m.config)
-	}
-	if m.maxTargets < 0 {
-		m.err = fmt.Errorf("WithMaxTargets(%d): it must not be negative", m.maxTargets)
-	}
-	if m.provider == nil {
-		m.provider = otel.GetMeterProvider()
-	}
-	m.maxTargets, m.meter = cmp.Or(m.maxTargets, defaultMaxTargets), m.provider.Meter(ScopeName)
-	return m
-}
-
-func (m *meter) failure() error { return fmt.Errorf("otelretry: %w", m.err) }
-
-// with returns the user's attributes and the given ones.
-func (m *meter) with(attributes ...attribute.KeyValue) metric.MeasurementOption {
-	return metric.WithAttributeSet(attribute.NewSet(slices.Concat(m.attributes, attributes)...))
-}
-
-// instrument calls one of the methods of m.meter.
-func instrument[I, O any](m *meter, create func(string, ...O) (I, error), name, unit, description string, more ...O) I {
-	i, err := create(name, append(more, metric.WithUnit(unit).(O), metric.WithDescription(description).(O))...)
-	m.err = errors.Join(m.err, err)
-	if observable, ok := any(i).(metric.Observable); ok {
-		m.observables = append(m.observables, observable)
-	}
-	return i
-}
-
-// observe calls report at each collection, without keeping source alive.
-func observe[T any](m *meter, source *T, report func(*T, metric.Observer)) error {
-	if m.err != nil {
-		return m.failure()
-	}
-	pointer := weak.Make(source)
-	registration, err := m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		if source := pointer.Value(); source != nil {
-			report(source, o)
-		}
-		return nil
-	}, m.observables...)
-	if m.err = err; err != nil {
-		return m.failure()
-	}
-	runtime.AddCleanup(source, func(r metric.Registration) { _ = r.Unregister() }, registration)
-	return nil
 }

@@ -333,3 +333,10 @@ func BenchmarkSuccess(b *testing.B) {
 		_ = r.Do(ctx, succeed)
 	}
 }
+
+func TestNilOptionDoesNothing(t *testing.T) {
+	s := newSDK()
+	require.NoError(t, s.retrier(t, retry.Config{}, nil).Do(t.Context(), succeed))
+	require.NoError(t, otelretry.ObserveCache("pages", cache.New[int](time.Hour), nil, s.option))
+	s.collect().expect(t, 1, "retry.attempts")
+}

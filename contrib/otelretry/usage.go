@@ -1,6 +1,10 @@
 package otelretry
 
 import (
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/retry/retry/quota"
@@ -10,8 +14,7 @@ import (
 type usage struct {
 	meter           *meter
 	targets, quotas *labels
-	// capped says which of the declared limits cap attempts in flight.
-	capped []bool
+	declared        []quota.Limit
 
 	holds, waiting, inFlight metric.Int64ObservableUpDownCounter
 	// These are gauges, as processes that share a quota must not be added up.
@@ -20,13 +23,9 @@ type usage struct {
 }
 
 func newUsage(m *meter, targets *labels, declared []quota.Limit) *usage {
-	capped := make([]bool, len(declared))
-	for i, limit := range declared {
-		capped[i] = limit.InFlight > 0
-	}
 	level, gauge := m.meter.Int64ObservableUpDownCounter, m.meter.Int64ObservableGauge
 	return &usage{
-		meter: m, targets: targets, quotas: newLabels(m.maxTargets), capped: capped,
+		meter: m, targets: targets, quotas: newLabels(m.maxTargets), declared: slices.Clone(declared),
 
 		holds:       instrument(m, level, "retry.hold.active", "{hold}", "Holds that are on."),
 		waiting:     instrument(m, level, "retry.call.waiting", "{call}", "Calls that wait on a hold or a limit."),
@@ -61,11 +60,11 @@ func (u *usage) observeLimits(o metric.Observer, limits []quota.LimitUsage) {
 	// Where several quotas go by one name, the fullest stands for all.
 	fullest := map[name]quota.LimitUsage{}
 	for i, l := range limits {
-		n := name{quota: l.Name}
-		if i >= len(u.capped) {
+		var n name
+		if i >= len(u.declared) {
 			n = name{u.targets.bound(l.Target), u.quotas.bound(l.Name)}
-		} else if u.capped[i] {
-			o.ObserveInt64(u.inFlight, int64(l.InFlight), u.meter.with(quotaKey.String(l.Name)))
+		} else if n.quota = u.declaredLabel(i, l.Name); u.declared[i].InFlight > 0 {
+			o.ObserveInt64(u.inFlight, int64(l.InFlight), u.meter.with(quotaKey.String(n.quota)))
 		}
 		if seen, ok := fullest[n]; l.Count > 0 && (!ok || utilization(l) > utilization(seen)) {
 			fullest[n] = l
@@ -77,6 +76,14 @@ func (u *usage) observeLimits(o metric.Observer, limits []quota.LimitUsage) {
 		o.ObserveInt64(u.limit, l.Count, with)
 		o.ObserveFloat64(u.utilization, utilization(l), with)
 	}
+}
+
+// declaredLabel passes over a default name that lists paths, as they may hold a secret.
+func (u *usage) declaredLabel(i int, name string) string {
+	if limit := &u.declared[i]; limit.Name == "" && len(limit.Methods) > 0 || !utf8.ValidString(name) {
+		return "Limits[" + strconv.Itoa(i) + "]"
+	}
+	return name
 }
 
 func utilization(l quota.LimitUsage) float64 { return float64(l.Used) / float64(l.Count) }
