@@ -52,7 +52,6 @@ func (b burst) run() (burstResult, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	defer time.AfterFunc(burstTime, stop).Stop()
 	var calls sync.WaitGroup
 	for range b.Calls {
 		calls.Go(func() {
@@ -61,6 +60,7 @@ func (b burst) run() (burstResult, error) {
 			_ = r.Do(ctx, func(context.Context) error { sent.Add(1); return nil })
 		})
 	}
+	defer time.AfterFunc(burstTime, stop).Stop()
 	calls.Wait()
 	return burstResult{sent.Load(), outages.Load()}, nil
 }
