@@ -14,7 +14,7 @@ const (
 	// ticksPerTimeout is well above the handovers between goroutines that a
 	// request needs on a new connection, each of which may take a tick.
 	ticksPerTimeout = 25
-	// suspectTicks of silence are enough to ask whether the wait is on our side.
+	// suspectTicks of silence are enough to look for its cause.
 	suspectTicks = 5
 	// stuckTimeouts is how long one request may go unanswered while others succeed.
 	stuckTimeouts = 4
@@ -38,8 +38,8 @@ type breaker struct {
 	timeout time.Duration
 	// turns holds a token for each pending request.
 	turns chan struct{}
-	// reachable reports whether Redis answers although the pending requests can't get to it.
-	reachable func(context.Context) bool
+	// diagnose may settle a silence early: Redis is up, or down with an error.
+	diagnose func(context.Context) (up bool, err error)
 
 	mu      sync.Mutex
 	pending map[*request]struct{}
@@ -57,7 +57,7 @@ type silence struct {
 	lastErr error
 	// excused says that it has been restarted for a new connection.
 	excused bool
-	// endCheck is set once reachable has been asked.
+	// endCheck is set once diagnose has been called.
 	endCheck context.CancelFunc
 }
 
@@ -162,7 +162,7 @@ func (b *breaker) tick() {
 	}
 }
 
-// checkLocked counts it as a success if Redis proves reachable during this silence.
+// checkLocked starts a diagnosis, which counts only while this silence lasts.
 func (b *breaker) checkLocked() {
 	if b.silence.endCheck != nil {
 		return
@@ -170,10 +170,16 @@ func (b *breaker) checkLocked() {
 	ctx, cancel := context.WithCancel(context.Background())
 	b.silence.endCheck = cancel
 	go func() {
-		if b.reachable(ctx) {
-			b.mu.Lock()
-			defer b.mu.Unlock()
+		up, err := b.diagnose(ctx)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		switch {
+		case ctx.Err() != nil:
+		case up:
 			b.closeLocked()
+		case err != nil:
+			b.silence.lastErr = err
+			b.openLocked()
 		}
 	}()
 }

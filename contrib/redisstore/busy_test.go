@@ -90,3 +90,34 @@ func TestBurstOfCacheReadsIsNoOutage(t *testing.T) {
 	reads.Wait()
 	require.Zero(t, failed.Load())
 }
+
+func TestFullPoolOfAClusterOrSentinelClientIsNoOutage(t *testing.T) {
+	for name, dial := range map[string]func(*testing.T) redis.UniversalClient{
+		"sentinel": func(t *testing.T) redis.UniversalClient {
+			sentinel := redistest.NewSentinel(t, "main", redistest.NewReal(t))
+			return closing(t, redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: []string{sentinel.Addr}, PoolSize: 1}))
+		},
+		"cluster": func(t *testing.T) redis.UniversalClient {
+			return closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{redistest.NewCluster(t)[0].Addr}, PoolSize: 1}))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			client := dial(t)
+			take(t, newLimits(t, client, "project"), hourly("calls", 1, 1))
+			// Watch keeps the one connection to the node of the limits.
+			var waiting sync.WaitGroup
+			defer waiting.Wait()
+			require.NoError(t, client.Watch(t.Context(), func(*redis.Tx) error {
+				store := newLimits(t, client, "project", defaultTimeout)
+				waiting.Go(func() {
+					grants, err := store.Take(t.Context(), []quota.Claim{hourly("calls", 1, 1)})
+					if assert.NoError(t, err) {
+						assert.Positive(t, grants[0].Wait)
+					}
+				})
+				time.Sleep(600 * time.Millisecond)
+				return nil
+			}, "{project}"))
+		})
+	}
+}

@@ -158,3 +158,21 @@ func TestCountThatIsPutBackLastsNoLongerThanItsKnownWait(t *testing.T) {
 	require.NoError(t, client.Del(t.Context(), onlyKey(t, client)).Err())
 	require.InDelta(t, before, take(t, store, hourly("calls", 3, 1))[0].Wait, float64(time.Minute))
 }
+
+func TestAnswerThatComesLateDoesNotLowerTheCountThatIsPutBack(t *testing.T) {
+	client := connect(t, redistest.New(t))
+	var overtake func()
+	client.AddHook(hook(func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+		err := next(ctx, cmd)
+		if f := overtake; f != nil {
+			overtake = nil
+			f()
+		}
+		return err
+	}))
+	store := newLimits(t, client, "project")
+	overtake = func() { take(t, store, hourly("calls", 3, 2)) }
+	take(t, store, hourly("calls", 3, 1))
+	require.NoError(t, client.FlushAll(t.Context()).Err())
+	require.False(t, passes(t, store))
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"net"
 	"runtime/pprof"
 	"strings"
 	"sync"
@@ -259,4 +260,29 @@ func TestRedisThatAnswersOnlyPingsIsDown(t *testing.T) {
 	defer cancel()
 	require.NoError(t, c.call(ctx))
 	require.True(t, c.down.Load())
+}
+
+// go-redis drops a connection that says READONLY, so each retry is greeted anew.
+func TestReplicaThatGreetsAndRefusesIsDown(t *testing.T) {
+	t.Parallel()
+	server := redistest.NewReal(t)
+	host, port, err := net.SplitHostPort(redistest.NewReal(t).Addr)
+	require.NoError(t, err)
+	require.NoError(t, connect(t, server).Do(t.Context(), "replicaof", host, port).Err())
+	client := closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, MaxRetries: 1e6, MaxRetryBackoff: 20 * time.Millisecond}))
+	ctx, cancel := context.WithTimeout(t.Context(), hang)
+	defer cancel()
+	_, err = newLimits(t, client, "project", defaultTimeout).Take(ctx, []quota.Claim{hourly("calls", 9, 1)})
+	require.ErrorContains(t, err, "Redis is unavailable")
+}
+
+func TestRefusedConnectionIsAnOutageBeforeTheTimeout(t *testing.T) {
+	t.Parallel()
+	server := redistest.New(t)
+	client := closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, DialerRetries: 1e6}))
+	store := newLimits(t, client, "project", redisstore.WithTimeout(5*time.Second))
+	take(t, store, hourly("calls", 9, 1))
+	server.Kill()
+	_, err := store.Take(t.Context(), []quota.Claim{hourly("calls", 9, 1)})
+	require.ErrorContains(t, err, "refused")
 }

@@ -15,26 +15,39 @@ type pooled interface {
 	PoolStats() *redis.PoolStats
 }
 
-// answersBesidePool reports whether all of the client's connections are in use
-// while Redis answers command on a new one. A frozen Redis fills the pool too, so
-// only asking can tell. It looks at the pool at each interval, until ctx ends.
-func answersBesidePool(ctx context.Context, client redis.UniversalClient, interval time.Duration, key string, command []any) bool {
+// diagnose finds out what a silent client is waiting for, where its pool hides that.
+// It reports up if Redis answers although the pool is full, and an error if Redis
+// can't be dialed. Otherwise it looks again at each interval, until ctx ends.
+func diagnose(ctx context.Context, client redis.UniversalClient, interval time.Duration, key string, command []any) (up bool, err error) {
 	node, ok := client.(pooled)
 	if cluster, isCluster := client.(*redis.ClusterClient); isCluster {
 		master, err := cluster.MasterForKey(ctx, key)
 		node, ok = master, err == nil
 	}
-	if !ok {
-		return false
-	}
-	for !allInUse(node) {
+	for dialed := false; ok; {
+		o, stats := node.Options(), node.PoolStats()
+		switch used := int(stats.TotalConns) - int(stats.IdleConns); {
+		case used >= o.PoolSize || o.MaxActiveConns > 0 && used >= o.MaxActiveConns:
+			return answers(ctx, o, command), nil // A frozen Redis fills the pool too.
+		case stats.TotalConns == 0 && !dialed: // The pool retries a failed dial for longer than our timeout.
+			conn, err := o.Dialer(ctx, o.Network, o.Addr)
+			if dialed = true; err == nil {
+				_ = conn.Close()
+			} else if !inconclusive(err) {
+				return false, err
+			}
+		}
 		select {
 		case <-time.After(interval):
 		case <-ctx.Done():
-			return false
+			ok = false
 		}
 	}
-	o := node.Options()
+	return false, nil
+}
+
+// answers reports whether Redis answers command on a connection outside the pool.
+func answers(ctx context.Context, o *redis.Options, command []any) bool {
 	spare := redis.NewClient(&redis.Options{
 		Network: o.Network, Addr: o.Addr, Dialer: o.Dialer, OnConnect: o.OnConnect, DB: o.DB,
 		Username: o.Username, Password: o.Password,
@@ -49,12 +62,6 @@ func answersBesidePool(ctx context.Context, client redis.UniversalClient, interv
 	defer context.AfterFunc(ctx, func() { _ = spare.Close() })()
 	err := spare.Do(ctx, command...).Err()
 	return err == nil || errors.Is(err, redis.Nil)
-}
-
-func allInUse(node pooled) bool {
-	o, stats := node.Options(), node.PoolStats()
-	used := int(stats.TotalConns) - int(stats.IdleConns)
-	return used >= o.PoolSize || o.MaxActiveConns > 0 && used >= o.MaxActiveConns
 }
 
 // onHello is a hook that is called when Redis has greeted a new connection.

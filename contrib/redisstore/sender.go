@@ -31,8 +31,8 @@ func newSender(client redis.UniversalClient, timeout time.Duration, key string, 
 		timeout: timeout,
 		turns:   make(chan struct{}, maxPending),
 		pending: map[*request]struct{}{},
-		reachable: func(ctx context.Context) bool {
-			return answersBesidePool(ctx, client, timeout/ticksPerTimeout, key, check)
+		diagnose: func(ctx context.Context) (bool, error) {
+			return diagnose(ctx, client, timeout/ticksPerTimeout, key, check)
 		},
 	}}
 	// By default go-redis ignores a context while it reads and writes, so only its own
