@@ -27,18 +27,18 @@ func (r *Retrier) newGate(cfg *Config) (*gate.Gate, error) {
 }
 
 // refuse ends a call that the gate did not admit.
-func (c *Call) refuse(err error) *Error {
+func (c *Call) refuse(ctx context.Context, err error) *Error {
 	refusal, ok := errors.AsType[*quota.Refusal](err)
 	if !ok {
-		return c.stop(ContextEnded)
+		return c.leave(ctx, nil)
 	}
-	if c.last.Err == nil {
-		c.last = failureOf(refusal.Last)
+	if c.history.last.Err == nil {
+		c.history.last = failureOf(refusal.Last)
 	}
-	if c.ctx.Err() != nil {
-		return c.stop(ContextEnded, refusal)
+	if ctx.Err() != nil {
+		return c.leave(ctx, refusal)
 	}
-	c.last.Wait = cmp.Or(refusal.Wait, c.last.Wait)
+	c.history.last.Wait = cmp.Or(refusal.Wait, c.history.last.Wait)
 	switch refusal.Kind {
 	case quota.Limited:
 		return c.stop(Limited, refusal)

@@ -25,19 +25,20 @@ func TestAllocations(t *testing.T) {
 			return nil
 		}, opts...)
 	}
+	// Each attempt takes one, for the context through which nested calls report.
 	for name, tc := range map[string]struct {
 		call func() error
 		most float64
 	}{
-		"no Retrier":     {func() error { return failTimes(nil, 0) }, 0},
-		"Retrier":        {func() error { return failTimes(plain, 0) }, 0},
-		"declared limit": {func() error { return failTimes(limited, 0) }, 0},
+		"no Retrier":     {func() error { return failTimes(nil, 0) }, 1},
+		"Retrier":        {func() error { return failTimes(plain, 0) }, 1},
+		"declared limit": {func() error { return failTimes(limited, 0) }, 1},
 		"three failures": {func() error { return failTimes(plain, 3) }, 6},
 		"value and options": {func() error {
 			_, err := retry.DoValue(t.Context(), func(context.Context) (string, error) { return "value", nil },
 				retry.Using(plain), retry.Key("model"), retry.Cost(3))
 			return err
-		}, 0},
+		}, 1},
 	} {
 		var err error
 		assert.LessOrEqual(t, testing.AllocsPerRun(100, func() { err = tc.call() }), tc.most, name)

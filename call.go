@@ -3,12 +3,11 @@ package retry
 import (
 	"cmp"
 	"context"
-	"math"
 	"time"
 
-	"github.com/retry/retry/clock"
 	"github.com/retry/retry/internal/fieldmask"
 	"github.com/retry/retry/internal/gate"
+	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/policy"
 )
 
@@ -38,25 +37,9 @@ type Call struct {
 	ctx      context.Context
 	retrier  *Retrier
 	settings *settings
-	scope    *scope
 	request  Request
 	protocol Protocol
 	ticket   gate.Ticket
-
-	// attempts counts toward limit; steps indexes the backoff.
-	attempts, limit, steps int
-	// current is set when the running attempt's context has a scope of its own.
-	current  *attempt
-	last     policy.Failure
-	failedAt time.Time
-	wait     time.Duration
-	timer    clock.Timer
-	// giveUpAt is where MaxElapsed runs out, if it is set.
-	giveUpAt time.Time
-
-	timeout, maxTimeout       time.Duration
-	watchdog                  *watchdog
-	cancelAttempt, cancelCall context.CancelFunc
 
 	mask      *fieldmask.Mask
 	badOption error
@@ -64,31 +47,42 @@ type Call struct {
 	mark      mark
 	streaming bool
 	committed bool
-	// risky is set while the last failure leaves a repeat unsafe.
-	risky bool
+
+	// attempts counts toward limit; steps indexes the backoff.
+	attempts, limit, steps int
+	// giveUpAt is where MaxElapsed runs out, if it is set.
+	giveUpAt time.Time
+	history  history
+	nesting  nesting
+
+	// The next attempt is due wait after failedAt.
+	failedAt time.Time
+	wait     time.Duration
+	sleeper  sleeper
+
+	timeout, maxTimeout       time.Duration
+	timer                     *attemptTimer
+	cancelAttempt, cancelCall context.CancelFunc
 }
 
 // Begin starts a call on a zero Call. r may be nil.
 func (c *Call) Begin(ctx context.Context, r *Retrier, t *Target) {
-	s := scopeOf(ctx)
-	c.begin(ctx, r, t, s, s.overrides)
+	s := layer.Of(ctx)
+	c.begin(ctx, r, t, s, overridesOf(s))
 }
 
-func (c *Call) begin(ctx context.Context, r *Retrier, t *Target, s *scope, o *overrides) {
+func (c *Call) begin(ctx context.Context, r *Retrier, t *Target, s *layer.Scope, o *overrides) {
 	if r == nil {
 		r = unshared
 	}
 	set := r.settingsFor(t)
-	c.ctx, c.retrier, c.settings, c.scope = ctx, r, set, s
+	c.ctx, c.retrier, c.settings = ctx, r, set
 	c.protocol, c.request, c.streaming = t.Protocol, t.Request, t.Streaming
 	c.limit, c.actions, c.mark, c.mask = set.maxAttempts, &set.actions, set.mark, set.mask
 	c.ticket.Host, c.ticket.Verb, c.ticket.Path, c.ticket.Cost = t.Host, t.Verb, t.Method, 1
 	c.ticket.Caller, c.ticket.Schedule, c.ticket.Unheld = t.Request, &set.schedule, t.Unheld
-	if s.attempt != nil {
-		c.limit = min(c.limit, s.attempt.left)
-		c.ticket.Within = s.attempt.lease
-	}
-	if o != plainScope.overrides {
+	c.nest(s)
+	if o != noOverrides {
 		c.override(o)
 	}
 	if set.timed || t.AttemptTimeout != 0 {
@@ -106,13 +100,8 @@ func (c *Call) override(o *overrides) {
 	if o.off {
 		c.limit, c.ticket.Unheld = 1, true
 	}
-	if o.overridden != 0 {
-		c.actions = new(*c.actions)
-	}
-	for code := 0; o.overridden>>code != 0; code++ {
-		if o.overridden>>code&1 != 0 {
-			c.actions[code] = o.actions[code]
-		}
+	if o.actions.chosen != 0 {
+		c.actions = c.actions.under(&o.actions)
 	}
 }
 
@@ -122,76 +111,31 @@ func (c *Call) Next() (context.Context, error) {
 	if c.badOption != nil {
 		return nil, c.reject()
 	}
-	if c.wait > 0 {
-		c.sleep()
+	if err := c.awaitTurn(); err != nil {
+		return nil, err
 	}
-	if c.ctx.Err() != nil {
-		return nil, c.stop(ContextEnded)
-	}
-	waited, err := c.ticket.Admit(c.ctx, c.giveUpAt)
-	if waited > 0 && c.retrier.observed {
-		c.emit(Event{Kind: EventWaited, Wait: waited})
-	}
-	if err != nil {
-		return nil, c.refuse(err)
-	}
-
 	c.attempts++
 	ctx := c.ctx
 	if c.timeout > 0 {
 		ctx = c.startTimeout()
 	}
-	if lease := c.ticket.Lease(); c.attempts > 1 || lease != c.ticket.Within {
-		s := c.newScope(ctx, lease)
-		ctx, c.current = s, s.attempt
-	}
+	ctx = c.enterAttempt(ctx)
 	if c.retrier.observed {
 		c.emit(Event{Kind: EventAttempt, Timeout: c.timeout})
 	}
 	return ctx, nil
 }
 
-func (c *Call) newScope(ctx context.Context, lease gate.Lease) *scope {
-	s := &attemptScope{}
-	s.own.number, s.own.left, s.own.lease = c.attempts, c.limit-c.attempts+1, lease
-	if c.attempts == 1 {
-		// An unmarked first attempt doesn't limit its inner calls, so nor does this.
-		s.own.number, s.own.left = 1, math.MaxInt
-		if outer := c.scope.attempt; outer != nil {
-			s.own.number, s.own.left = outer.number, outer.left
-		}
-	}
-	s.scope = scope{Context: ctx, overrides: c.scope.overrides, attempt: &s.own}
-	return &s.scope
-}
-
-// sleep counts the wait from the failure, so closing a response or a slow event
-// hook doesn't lengthen it.
-func (c *Call) sleep() {
-	left := c.wait - c.retrier.clock.Since(c.failedAt)
-	c.wait = 0
-	switch {
-	case left <= 0:
-		return
-	case c.timer == nil:
-		c.timer = c.retrier.clock.NewTimer(left)
-	default:
-		c.timer.Reset(left)
-	}
-	select {
-	case <-c.timer.C():
-	case <-c.ctx.Done():
-		c.timer.Stop()
-	}
-}
-
 // Succeed reports that the attempt succeeded. For a streaming call, its context
 // lives until [Call.End].
 func (c *Call) Succeed() {
-	if c.watchdog != nil {
-		c.watchdog.disarm()
+	if c.timer != nil {
+		c.timer.stop()
 	}
 	c.ticket.Succeed()
+	if c.nesting.outer != nil {
+		c.tellOfSuccess()
+	}
 	if c.retrier.observed {
 		c.emit(Event{Kind: EventSuccess})
 	}
@@ -199,29 +143,20 @@ func (c *Call) Succeed() {
 
 // End releases all that the call holds. It may be called more than once.
 func (c *Call) End() {
-	c.ticket.Close()
 	if c.cancelAttempt != nil {
 		c.cancelAttempt()
 	}
 	if c.cancelCall != nil {
 		c.cancelCall()
 	}
-}
-
-// Detach takes the call's contexts out of End's reach, for an answer that is
-// read after the adapter returns. The result, which is nil if the call made no
-// contexts, releases them and is safe for concurrent use.
-func (c *Call) Detach() context.CancelFunc {
-	release := joinCancels(c.cancelAttempt, c.cancelCall)
-	c.cancelAttempt, c.cancelCall = nil, nil
-	return release
+	c.ticket.Close()
 }
 
 // Context returns the whole call's context: the caller's, under any Rule.Timeout.
 func (c *Call) Context() context.Context { return c.ctx }
 
-// Attempts returns how many attempts have begun.
-func (c *Call) Attempts() int { return c.attempts }
+// Now returns the time on the Retrier's clock.
+func (c *Call) Now() time.Time { return c.retrier.clock.Now() }
 
 // FieldMask returns the mask to send, in the spelling of the fields parameter
 // and in that of x-goog-fieldmask. Both are empty if there is none.
@@ -232,26 +167,6 @@ func (c *Call) FieldMask() (nested, paths string) {
 	return c.mask.Nested, c.mask.Paths
 }
 
-// Now returns the time on the Retrier's clock.
-func (c *Call) Now() time.Time { return c.retrier.clock.Now() }
-
-// Opened reports that the attempt is a stream that is now open and may idle for
-// long, so it no longer counts as in flight.
-func (c *Call) Opened() { c.ticket.Release() }
-
-// Withdraw takes back an attempt that met an obstacle which the adapter can
-// remove, such as an expired session. The attempt doesn't count, and Next makes
-// another without a backoff. If the call may not be repeated, Withdraw does
-// nothing and returns false.
-func (c *Call) Withdraw(fate policy.Fate) bool {
-	if fate != policy.NotSent && (c.limit == 1 || !c.mayRepeat(fate)) {
-		return false
-	}
-	c.ticket.Close()
-	c.attempts--
-	return true
-}
-
 // Commit rules out further attempts: the request can't be replayed, or part of
 // the answer has been delivered. Call it before Fail.
 func (c *Call) Commit() { c.committed = true }
@@ -260,7 +175,8 @@ func (c *Call) Commit() { c.committed = true }
 // making progress. The attempts and the backoff start afresh, and ctx, which
 // must derive from [Call.Context], replaces the call's context.
 func (c *Call) Resume(ctx context.Context) {
-	c.ctx, c.attempts, c.steps, c.current, c.committed = ctx, 1, 0, nil, false
+	c.ctx, c.attempts, c.steps, c.committed = ctx, 1, 0, false
+	c.nesting.current, c.nesting.servingRetry, c.nesting.previous = nil, false, 0
 	c.startElapsed()
 }
 
@@ -270,12 +186,31 @@ func (c *Call) emit(e Event) {
 	c.retrier.emit(c.ctx, e)
 }
 
-func joinCancels(a, b context.CancelFunc) context.CancelFunc {
+// Previous returns what the running attempt should tell its server in the header
+// grpc-previous-rpc-attempts, unless it is 0. It counts the call's attempts that
+// may have arrived, and those of the layers and services above it.
+func (c *Call) Previous() int { return int(c.nesting.previous) }
+
+// Repeats reports whether the call may be repeated after an attempt with this
+// fate. If it does so for [policy.FateUnknown], the call is idempotent, and the
+// adapter need gather no evidence of what became of an attempt.
+func (c *Call) Repeats(fate policy.Fate) bool {
 	switch {
-	case a == nil:
-		return b
-	case b == nil:
-		return a
+	case fate == policy.NotSent:
+		return true
+	case c.mark != unmarked:
+		return c.mark == markIdempotent
 	}
-	return func() { a(); b() }
+	return fate == policy.Refused || c.effect() != policy.Write
+}
+
+// effect takes a function for a read: calling Do declares it safe to repeat.
+func (c *Call) effect() policy.Effect {
+	switch {
+	case c.request != nil:
+		return c.request.Effect(c.ticket.Path)
+	case c.protocol == Func:
+		return policy.Read
+	}
+	return policy.Write
 }

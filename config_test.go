@@ -80,7 +80,7 @@ func TestMethodPatterns(t *testing.T) {
 		r := newRetrier(t, retry.Config{Rules: []retry.Rule{{Methods: []string{pattern}, Idempotent: true}}})
 		var call retry.Call
 		call.Begin(t.Context(), r, &get)
-		assert.Equal(t, want, call.Idempotent(), pattern)
+		assert.Equal(t, want, call.Repeats(policy.FateUnknown), pattern)
 		call.End()
 	}
 }

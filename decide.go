@@ -2,11 +2,8 @@ package retry
 
 import (
 	"cmp"
-	"context"
-	"errors"
+	"net/http"
 	"time"
-
-	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry/policy"
 )
@@ -19,9 +16,16 @@ func (c *Call) Fail(f policy.Failure) error {
 		f = c.timeoutFailure(f)
 	}
 	got := c.retrier.read(f)
-	c.last = got.Failure
-	c.risky = !c.mayRepeat(got.Fate)
-	c.countInnerAttempts(got.inner)
+	below := c.hearNested(&got)
+	earlier := c.earlierWrite(&got.Failure)
+	if earlier != nil && got.HTTPStatus == http.StatusConflict && c.effect() == policy.KeyedWrite {
+		got.Transient = true // The server is still working on the earlier attempt.
+	}
+	c.remember(&got.Failure)
+	if earlier != nil {
+		c.remember(earlier)
+	}
+	c.history.unsafe = below.unrepeatable || !c.Repeats(got.Fate)
 	action := c.actionFor(&got)
 	c.report(&got, action)
 
@@ -30,10 +34,14 @@ func (c *Call) Fail(f policy.Failure) error {
 		return c.stop(ContextEnded)
 	case got.inner != nil && got.inner.final != "":
 		return c.stop(got.inner.final)
+	case action == policy.Stop && earlier != nil:
+		return c.stop(OwnConflict)
 	case action == policy.Stop:
 		return c.stop(NotRetryable)
-	case c.risky:
+	case c.history.unsafe:
 		return c.stop(Unsafe)
+	case below.deferred:
+		return c.stop(CallerRetries)
 	case c.committed:
 		return c.stop(NotReplayable)
 	case c.attempts >= c.limit:
@@ -55,57 +63,21 @@ func (c *Call) Fail(f policy.Failure) error {
 		c.timeout = min(saturatingAdd(c.timeout, c.timeout), c.maxTimeout)
 	}
 	if c.retrier.observed {
-		c.emit(Event{Kind: EventRetry, Failure: c.last, Wait: wait})
+		c.emit(Event{Kind: EventRetry, Failure: got.Failure, Wait: wait})
 	}
 	return nil
 }
 
-// Idempotent reports whether the call is repeated even if an attempt's fate is
-// unknown. If so, the adapter need not gather evidence of that fate.
-func (c *Call) Idempotent() bool {
-	if c.mark != unmarked {
-		return c.mark == markIdempotent
-	}
-	if c.request == nil {
-		return c.protocol == Func
-	}
-	return c.request.Idempotent(c.ticket.Path)
-}
-
-// NeedsDetails reports whether the decision on a failure with this code could
-// turn on its details although the default table stops on it: the policy has a
-// classifier, or retries the code.
-func (c *Call) NeedsDetails(code codes.Code) bool {
-	return c.retrier.classify != nil || c.actions[policy.Lookup(code).Code] != policy.Stop
-}
-
-func (c *Call) mayRepeat(fate policy.Fate) bool {
-	return fate == policy.NotSent || fate == policy.Refused && c.mark != markAtMostOnce || c.Idempotent()
-}
-
 func (c *Call) actionFor(got *reading) policy.Action {
-	action := c.actions[got.Code]
+	action := c.actions.of[got.Code]
+	mayPass := got.Transient || got.Unrecognized && c.protocol == Func
 	switch {
 	case got.Final:
 		return policy.Stop
-	case action == policy.Stop && (got.asked || got.Unrecognized && c.protocol == Func):
+	case action == policy.Stop && (got.asked || mayPass && !c.actions.isChosen(got.Code)):
 		return policy.Retry
 	}
 	return action
-}
-
-// countInnerAttempts charges the call with the retries of nested calls that
-// failed, whether their error shows them or the attempt's scope does.
-func (c *Call) countInnerAttempts(inner *Error) {
-	wasted := 0
-	if c.current != nil {
-		wasted = int(c.current.wasted.Load())
-		c.current = nil
-	}
-	if inner != nil {
-		wasted = max(wasted, inner.Attempts-1)
-	}
-	c.attempts += wasted
 }
 
 // nextWait is the backoff, with any stated wait as its floor.
@@ -126,50 +98,4 @@ func (c *Call) hasTimeFor(wait time.Duration) bool {
 		return false
 	}
 	return c.giveUpAt.IsZero() || wait <= c.giveUpAt.Sub(c.Now())
-}
-
-// reject ends a call that has a bad option.
-func (c *Call) reject() *Error {
-	c.last = policy.Failure{Code: codes.InvalidArgument, Fate: policy.NotSent}
-	return c.stop(BadOption, c.badOption)
-}
-
-// stop ends the call with its last failure.
-func (c *Call) stop(reason Reason, stoppers ...error) *Error {
-	e := &Error{Attempts: c.attempts, Reason: reason, grpc: c.protocol == GRPC}
-	if reason == ContextEnded {
-		err, cause := c.ctx.Err(), context.Cause(c.ctx)
-		e.stoppers = []error{err}
-		if !errors.Is(err, cause) {
-			e.stoppers = append(e.stoppers, cause)
-		}
-		if c.last.Code == codes.OK {
-			c.last = policy.Failure{Code: policy.FromError(err).Code, Fate: policy.NotSent}
-		}
-	}
-	e.stoppers = append(e.stoppers, stoppers...)
-	e.Failure = describe(c.last)
-
-	switch reason {
-	case Unsafe:
-		e.Advice, e.final = markAdvice, reason
-	case NotRetryable, BudgetSpent, Held, TooManyWaiters, BadOption:
-		e.final = reason
-	case Limited:
-		// An outer layer may have time for a wait that this attempt had not.
-		if e.Wait == 0 {
-			e.final = reason
-		}
-	default:
-		if c.risky {
-			e.final = Unsafe
-		}
-	}
-	if outer := c.scope.attempt; outer != nil && c.attempts > 1 {
-		outer.wasted.Add(int64(c.attempts - 1))
-	}
-	if c.retrier.observed {
-		c.emit(Event{Kind: EventGiveUp, Failure: e.Failure, Reason: reason})
-	}
-	return e
 }

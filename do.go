@@ -4,12 +4,18 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/policy"
 )
 
 // Do calls fn until it returns nil or a retry can't help, and then returns nil
 // or an [*Error]. Calling Do declares fn safe to repeat, so it also retries an
 // error that it knows nothing about; return [Permanent] to stop.
+//
+// There is one exception. If fn makes a write through one of this library's
+// adapters, with the context that it is given, and that write fails in a way that
+// leaves it in doubt, Do stops whatever error fn returns. The option [Idempotent]
+// lifts that.
 //
 // Unless given [Using], Do has the default policy and shares nothing.
 func Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option) error {
@@ -18,31 +24,9 @@ func Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option)
 
 // Do is the function [Do] with r's policy and shared state.
 func (r *Retrier) Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option) error {
-	var first error
-	if len(opts) == 0 && ctx.Err() == nil {
-		if shortcut, ok := r.Shortcut(ctx, unnamedFunc); ok {
-			if first = fn(ctx); first == nil {
-				shortcut.Succeed(ctx, unnamedFunc)
-				return nil
-			}
-		}
-	}
-	return r.loop(ctx, fn, opts, first)
-}
-
-var unnamedFunc = &Target{Protocol: Func}
-
-// loop runs fn. If first is not nil, a first attempt has failed with it.
-func (r *Retrier) loop(ctx context.Context, fn func(ctx context.Context) error, opts []Option, first error) error {
 	var call Call
 	call.beginFunc(ctx, r, opts)
 	defer call.End()
-	if first != nil {
-		call.Adopt()
-		if err := call.Fail(policy.FromError(first)); err != nil {
-			return err
-		}
-	}
 	for {
 		attemptCtx, err := call.Next()
 		if err != nil {
@@ -102,8 +86,8 @@ func DoHedged[T any](ctx context.Context, fn func(ctx context.Context) (T, error
 }
 
 func (c *Call) beginFunc(ctx context.Context, r *Retrier, opts []Option) {
-	s := scopeOf(ctx)
-	o := s.overrides
+	s := layer.Of(ctx)
+	o := overridesOf(s)
 	if len(opts) > 0 {
 		applied := o.apply(opts)
 		o = &applied

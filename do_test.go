@@ -77,7 +77,11 @@ func TestDoStopsForTheRightReason(t *testing.T) {
 			assert.Len(t, fn.times, e.Attempts)
 			require.ErrorIs(t, err, tc.errs[len(tc.errs)-1])
 			assert.NotEmpty(t, e.Advice)
-			assert.Contains(t, err.Error(), e.Advice)
+			if e.Attempts == 1 && (e.Reason == retry.NotRetryable || e.Reason == retry.AttemptsSpent) {
+				require.EqualError(t, err, tc.errs[0].Error(), "the library did nothing about it")
+			} else {
+				assert.Contains(t, err.Error(), e.Advice)
+			}
 		})
 	}
 }

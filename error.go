@@ -5,68 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"google.golang.org/grpc/status"
 
+	"github.com/retry/retry/internal/redact"
 	"github.com/retry/retry/policy"
 )
-
-// Reason is why a call stopped without success.
-type Reason string
-
-// The reasons, which are also fit to be a metric's label.
-const (
-	// NotRetryable means that the table says Stop or the failure is final.
-	NotRetryable Reason = "not_retryable"
-	// Unsafe means that a retry could help but might run the call twice.
-	Unsafe Reason = "unsafe"
-	// NotReplayable means that the request can't be sent again, or that part of
-	// the answer has been delivered.
-	NotReplayable Reason = "not_replayable"
-	// AttemptsSpent means that MaxAttempts was reached.
-	AttemptsSpent Reason = "attempts_spent"
-	// OutOfTime means that the next wait would pass the deadline or MaxElapsed.
-	OutOfTime Reason = "out_of_time"
-	// WaitTooLong means that the server stated a wait above MaxStatedWait.
-	WaitTooLong Reason = "wait_too_long"
-	// ContextEnded means that the caller's context was cancelled or timed out.
-	ContextEnded Reason = "context_ended"
-	// BudgetSpent means that the client's retry budget is used up.
-	BudgetSpent Reason = "budget_spent"
-	// Held means that the target keeps refusing, so the client did not send.
-	Held Reason = "held"
-	// Limited means that a declared limit has no room in time.
-	Limited Reason = "limited"
-	// TooManyWaiters means that MaxWaiters calls are waiting already.
-	TooManyWaiters Reason = "too_many_waiters"
-	// BadOption means that an [Option] had a bad value.
-	BadOption Reason = "bad_option"
-)
-
-// explanation says it in words. A reason whose cause is an error has none.
-func (r Reason) explanation() string {
-	switch r {
-	case NotRetryable:
-		return "a retry can't help"
-	case Unsafe:
-		return "not repeated, as its fate is unknown or it is marked at-most-once"
-	case NotReplayable:
-		return "the call can't be replayed"
-	case AttemptsSpent:
-		return "no attempts left"
-	case OutOfTime:
-		return "no time left for the next wait"
-	case WaitTooLong:
-		return "the server's stated wait is longer than MaxStatedWait"
-	case BudgetSpent:
-		return "the client's local retry budget is spent"
-	default:
-		return string(r)
-	}
-}
 
 // Error is how a call ends without success. errors.Is and errors.As reach the
 // last failure's error, the context's error and cause, and a [*quota.Refusal].
@@ -74,6 +20,8 @@ type Error struct {
 	// Failure is the last attempt's, with Cause and Advice filled in. A call
 	// that was refused on the client before any attempt has a nil Err, and the
 	// code that the server last gave to other calls.
+	//
+	// Its Fate is that of the whole call: FateUnknown if any attempt may have run.
 	policy.Failure
 	// Attempts is how many were made, those of failed inner layers included.
 	Attempts int
@@ -85,13 +33,33 @@ type Error struct {
 	// final is why outer layers must not retry, if they must not.
 	final Reason
 	grpc  bool
+	// waited says that the context ended in one of our waits, and ranEarlier that a
+	// write may have run although its last attempt did not.
+	waited, ranEarlier bool
 }
 
-// Error describes the failure, why the call stopped, and the advice. It leaves
-// out the query and password of any URL in the failure's text.
+// untouched reports whether the call went as it would have without the library.
+func (e *Error) untouched() bool {
+	if _, ours := e.Err.(*policy.ResponseError); ours { //nolint:errorlint // Without the library, a response is no error.
+		return false
+	}
+	return e.Attempts <= 1 && !e.waited && (e.Reason == NotRetryable || e.Reason == AttemptsSpent || e.Reason == ContextEnded)
+}
+
+// Error is the failure's own text if the library did nothing about it. Otherwise
+// it adds why the call stopped and the advice, and masks the secrets in any URL.
 func (e *Error) Error() string {
+	switch {
+	case !e.untouched():
+	case e.Err != nil:
+		return e.Err.Error()
+	case e.Reason == ContextEnded && len(e.stoppers) > 0 && e.grpc:
+		return e.GRPCStatus().Err().Error()
+	case len(e.stoppers) > 0:
+		return e.stoppers[len(e.stoppers)-1].Error()
+	}
 	if inner, ok := errors.AsType[*Error](e.Err); ok && inner.Reason == e.Reason && inner.Attempts == e.Attempts {
-		return redact(e.Err.Error()) // This layer has nothing to add.
+		return redact.Text(e.Err.Error()) // This layer has nothing to add.
 	}
 	var parts []string
 	if e.Err != nil {
@@ -102,6 +70,9 @@ func (e *Error) Error() string {
 	}
 	if e.Wait > 0 {
 		parts = append(parts, "try again in "+e.Wait.String())
+	}
+	if e.ranEarlier {
+		parts = append(parts, "an earlier attempt may have run")
 	}
 	why := e.Reason.explanation()
 	if len(e.stoppers) > 0 {
@@ -116,7 +87,7 @@ func (e *Error) Error() string {
 	if e.Advice != "" {
 		text += ". " + e.Advice
 	}
-	return redact(text)
+	return redact.Text(text)
 }
 
 // Unwrap returns the last failure's error and whatever else stopped the call.
@@ -140,6 +111,17 @@ func (e *Error) Timeout() bool {
 	return ok && timeout.Timeout()
 }
 
+// Temporary passes on the failure's own answer, which url.Error asks for.
+func (e *Error) Temporary() bool {
+	temporary, ok := errors.AsType[temporaryError](e.Err)
+	return e.Timeout() || ok && temporary.Temporary()
+}
+
+type temporaryError interface {
+	error
+	Temporary() bool
+}
+
 type timeoutError interface {
 	error
 	Timeout() bool
@@ -155,11 +137,18 @@ type statusError interface {
 // reads as Unknown, for a failure that did not come from gRPC: a handler that
 // returns such an error must not seem to have turned its own caller away.
 func (e *Error) GRPCStatus() *status.Status {
-	if e.Reason == ContextEnded && len(e.stoppers) > 0 {
-		return status.FromContextError(e.stoppers[0])
+	var last *status.Status
+	s, fromGRPC := errors.AsType[statusError](e.Err)
+	if fromGRPC {
+		last = s.GRPCStatus()
 	}
-	if s, ok := errors.AsType[statusError](e.Err); ok {
-		return s.GRPCStatus()
+	if e.Reason == ContextEnded && len(e.stoppers) > 0 {
+		if ended := status.FromContextError(e.stoppers[0]); e.waited || ended.Code() != last.Code() {
+			return ended
+		}
+	}
+	if fromGRPC {
+		return last
 	}
 	if e.grpc {
 		return status.New(e.Code, e.Error())
@@ -173,16 +162,3 @@ func describe(f policy.Failure) policy.Failure {
 	f.Cause, f.Advice = cmp.Or(f.Cause, row.Cause), cmp.Or(f.Advice, row.Advice)
 	return f
 }
-
-const markAdvice = "If running it twice does no harm, mark it with retry.With(ctx, retry.Idempotent()) or a Rule"
-
-// secrets matches a URL's user information, and a query after any path.
-var secrets = regexp.MustCompile(`(://)[^/\s"@]*@|([^\s"]\?)[^\s"]+`)
-
-func redact(text string) string { return secrets.ReplaceAllString(text, "$1$2…") }
-
-// redactedError hides secrets from whoever prints it.
-type redactedError struct{ err error }
-
-func (e redactedError) Error() string { return redact(e.err.Error()) }
-func (e redactedError) Unwrap() error { return e.err }

@@ -2,9 +2,9 @@ package retry
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
+	"github.com/retry/retry/internal/redact"
 	"github.com/retry/retry/policy"
 )
 
@@ -49,12 +49,13 @@ type Event struct {
 	// Verb is the HTTP method, if any.
 	Verb string
 	// Method is the URL's path, the RPC's full name or the function's [Method].
+	// Parts of a path that may be secrets are masked.
 	Method string
 	// Attempt counts from 1.
 	Attempt int
 	Timeout time.Duration
 	Wait    time.Duration
-	// Failure's Err prints without the query and password of any URL.
+	// Failure's Err prints with the secrets in any URL masked.
 	Failure policy.Failure
 	Reason  Reason
 }
@@ -66,6 +67,9 @@ func (r *Retrier) emit(ctx context.Context, e Event) {
 	if e.Failure.Err != nil {
 		e.Failure.Err = redactedError{e.Failure.Err}
 	}
+	if e.Verb != "" {
+		e.Method = redact.Path(e.Method)
+	}
 	if r.onEvent != nil {
 		r.onEvent(ctx, e)
 	}
@@ -74,37 +78,8 @@ func (r *Retrier) emit(ctx context.Context, e Event) {
 	}
 }
 
-func (e *Event) level() slog.Level {
-	switch e.Kind {
-	case EventHoldStart, EventHoldEnd, EventStoreDown, EventStoreUp:
-		return slog.LevelWarn
-	case EventRetry, EventGiveUp:
-		return slog.LevelInfo
-	default:
-		return slog.LevelDebug
-	}
-}
+// redactedError hides secrets from whoever prints it.
+type redactedError struct{ err error }
 
-// attrs leaves out the failure's text, in which a server may echo a secret.
-func (e *Event) attrs() []slog.Attr {
-	attrs := make([]slog.Attr, 0, 12)
-	add := func(set bool, attr slog.Attr) {
-		if set {
-			attrs = append(attrs, attr)
-		}
-	}
-	f := &e.Failure
-	add(e.Target != "", slog.String("target", e.Target))
-	add(e.Verb != "", slog.String("verb", e.Verb))
-	add(e.Method != "", slog.String("method", e.Method))
-	add(e.Attempt > 0, slog.Int("attempt", e.Attempt))
-	add(e.Timeout > 0, slog.Duration("timeout", e.Timeout))
-	add(f.Code != 0, slog.String("code", policy.Lookup(f.Code).Name()))
-	add(f.HTTPStatus != 0, slog.Int("status", f.HTTPStatus))
-	add(f.Cause != "", slog.String("cause", f.Cause))
-	add(f.Quota.Name != "", slog.String("quota", f.Quota.Name))
-	add(e.Wait > 0, slog.Duration("wait", e.Wait))
-	add(e.Reason != "", slog.String("reason", string(e.Reason)))
-	add(e.Reason != "" && f.Advice != "", slog.String("advice", f.Advice))
-	return attrs
-}
+func (e redactedError) Error() string { return redact.Text(e.err.Error()) }
+func (e redactedError) Unwrap() error { return e.err }

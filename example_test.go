@@ -215,6 +215,7 @@ func ExampleCall_writeAnAdapter() {
 	}
 
 	r, _ := retry.New(retrytest.Config())
-	fmt.Println(publish(context.Background(), r, "orders", failing(errUnavailable, nil).run))
+	send := failing(status.Error(codes.ResourceExhausted, "slow down"), nil).run
+	fmt.Println(publish(context.Background(), r, "orders", send))
 	// Output: <nil>
 }

@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/retry/retry/internal/gate"
+	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/policy"
 )
 
 // Hedged reports whether [Race] may add attempts to this call, so that an
 // adapter can keep to a cheaper path when it won't.
 func (c *Call) Hedged() bool {
-	return c.settings.hedgeAfter > 0 && c.attempts < c.limit && !c.committed && c.Idempotent()
+	return c.settings.hedgeAfter > 0 && c.attempts < c.limit && !c.committed && c.Repeats(policy.FateUnknown)
 }
 
 // Race makes the attempt that [Call.Next] returned ctx for. If the call is
@@ -49,10 +50,10 @@ func Race[T any](ctx context.Context, c *Call, try func(context.Context) (T, *po
 				continue
 			}
 			c.attempts++
+			r.start(c.newScope(ctx, layer.Of(ctx), ticket.Lease()), ticket)
 			if c.retrier.observed {
 				c.emit(Event{Kind: EventHedge})
 			}
-			r.start(c.newScope(ctx, ticket.Lease()), ticket)
 			if hedges++; hedges < c.settings.maxHedges && c.attempts < c.limit {
 				timer.Reset(c.settings.hedgeAfter)
 			}
@@ -60,18 +61,26 @@ func Race[T any](ctx context.Context, c *Call, try func(context.Context) (T, *po
 		case done := <-r.finished:
 			r.running = slices.DeleteFunc(r.running, func(other *runner[T]) bool { return other == done })
 			c.ticket = done.ticket // From here on, End releases it.
+			r.judging = done
 			if done.failure != nil && len(r.running) > 0 {
 				got := c.retrier.read(*done.failure)
-				if action := c.actionFor(&got); action != policy.Stop {
+				// A conflict may be with the attempt that is still running, which has the real answer.
+				if action := c.actionFor(&got); action != policy.Stop || c.isConflict(&got.Failure) {
+					c.remember(&got.Failure)
+					if c.protocol != Func {
+						c.nesting.countArrival(got.Fate)
+					}
 					c.report(&got, action)
 					if end := c.Now().Add(got.Wait); got.Wait > 0 && end.After(notBefore) {
 						notBefore = end
 					}
-					done.ticket = c.ticket.HandOver()
+					r.judging, done.ticket = nil, c.ticket.HandOver()
 					r.drop(done)
 					continue
 				}
+				c.history.unknown = true // The others may run yet.
 			}
+			r.judging = nil
 			c.cancelAttempt = joinCancels(done.cancel, c.cancelAttempt)
 			if done.panicked != nil {
 				panic(done.panicked)
@@ -85,9 +94,11 @@ func Race[T any](ctx context.Context, c *Call, try func(context.Context) (T, *po
 }
 
 type race[T any] struct {
-	try      func(context.Context) (T, *policy.Failure)
-	discard  func(T)
-	running  []*runner[T]
+	try     func(context.Context) (T, *policy.Failure)
+	discard func(T)
+	running []*runner[T]
+	// judging has finished, and is in the hands of hooks that may panic.
+	judging  *runner[T]
 	finished chan *runner[T]
 	over     chan struct{}
 }
@@ -131,6 +142,11 @@ func (r *race[T]) drop(run *runner[T]) {
 }
 
 func (r *race[T]) end(waitForLosers bool) {
+	defer close(r.over)
+	if run := r.judging; run != nil {
+		run.ticket = gate.Ticket{} // The Call has it.
+		r.drop(run)
+	}
 	for _, run := range r.running {
 		run.cancel()
 	}
@@ -139,5 +155,14 @@ func (r *race[T]) end(waitForLosers bool) {
 			r.drop(<-r.finished)
 		}
 	}
-	close(r.over)
+}
+
+func joinCancels(a, b context.CancelFunc) context.CancelFunc {
+	switch {
+	case a == nil:
+		return b
+	case b == nil:
+		return a
+	}
+	return func() { a(); b() }
 }

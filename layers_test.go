@@ -26,10 +26,11 @@ func TestLayersDoNotMultiply(t *testing.T) {
 	}{
 		"same limit":          {7, nil, errFlaky, wrap, 7, retry.AttemptsSpent},
 		"smaller inner limit": {3, nil, errFlaky, wrap, 7, retry.AttemptsSpent},
-		"hidden error":        {7, nil, errFlaky, hide, 13, retry.AttemptsSpent},
-		"hidden, smaller":     {2, nil, errFlaky, hide, 8, retry.AttemptsSpent},
+		"hidden error":        {7, nil, errFlaky, hide, 7, retry.AttemptsSpent},
+		"hidden, smaller":     {2, nil, errFlaky, hide, 7, retry.AttemptsSpent},
 		"permanent is final":  {7, nil, retry.Permanent(errFlaky), wrap, 1, retry.NotRetryable},
 		"unsafe is final":     {7, retry.AtMostOnce(), errFlaky, wrap, 1, retry.Unsafe},
+		"unsafe, hidden":      {7, retry.AtMostOnce(), errFlaky, hide, 1, retry.Unsafe},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			inner, fn := newRetrier(t, retry.Config{MaxAttempts: tc.inner}), failing(tc.err)

@@ -23,10 +23,18 @@ type overrides struct {
 	mask        *fieldmask.Mask
 	err         error
 	actions     actions
-	overridden  uint32 // one bit for each entry of actions that is set
 	mark        mark
 	off         bool
 	costed      bool
+}
+
+func (o overrides) apply(opts []Option) overrides {
+	for _, opt := range opts {
+		if opt != nil {
+			o = opt(o)
+		}
+	}
+	return o
 }
 
 // mark is the user's word on whether a call may be repeated.
@@ -60,8 +68,7 @@ func On(code codes.Code, action policy.Action) Option {
 			o.err = cmp.Or(o.err, fmt.Errorf("retry.On: %w", err))
 			return o
 		}
-		o.actions[code] = action
-		o.overridden |= 1 << code
+		o.actions.set(code, action)
 		return o
 	}
 }

@@ -1,13 +1,3 @@
-// Package retry repeats failed calls when that can help and is safe, at the
-// time that the server wants.
-//
-// [Do] retries a function. The packages httptransport and grpcinterceptor put
-// the same engine behind an http.Client and a gRPC connection. All of them take
-// their policy from a [Retrier], whose callers also share what they learn: when
-// a target keeps refusing, they wait together while one of them probes.
-//
-// A call that does not succeed ends in an [*Error], which says what failed
-// last, why the retries stopped and what to do about it.
 package retry
 
 import (
@@ -20,6 +10,8 @@ import (
 
 	"github.com/retry/retry/clock"
 	"github.com/retry/retry/internal/gate"
+	"github.com/retry/retry/internal/layer"
+	"github.com/retry/retry/internal/private"
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
 )
@@ -39,17 +31,17 @@ type Retrier struct {
 	onEvent       func(context.Context, Event)
 	logger        *slog.Logger
 	observed      bool
-	// shortcuts says that nothing in the Config rules them all out.
-	shortcuts bool
+	marker        *layer.Marker
+	handle
 }
 
-// unshared stands in for a nil Retrier. It has no gate, so it never changes.
+// unshared stands in for a nil Retrier. It has no gate, so its calls learn nothing from each other.
 var unshared = &Retrier{
 	settings:      defaultSettings(),
 	maxStatedWait: defaultMaxStatedWait,
 	clock:         clock.Real{},
 	rand:          rand.Float64,
-	shortcuts:     true,
+	marker:        &layer.Marker{},
 }
 
 // New returns a Retrier, or an error that names the first bad field of cfg.
@@ -66,7 +58,7 @@ func build(cfg Config) (*Retrier, error) {
 	r.maxStatedWait = cmp.Or(cfg.MaxStatedWait, r.maxStatedWait)
 	r.classify, r.onEvent, r.logger = cfg.Classify, cfg.OnEvent, cfg.Logger
 	r.observed = r.onEvent != nil || r.logger != nil
-	r.shortcuts = !r.observed && len(cfg.Limits) == 0
+	r.marker, r.handle = &layer.Marker{}, private.NewHandle(privateEngine{&r})
 	if cfg.Clock != nil {
 		r.clock = cfg.Clock
 	}
@@ -121,18 +113,4 @@ func (r *Retrier) settingsFor(t *Target) *settings {
 		}
 	}
 	return &r.settings
-}
-
-// Sleep waits out the backoff before retry number retries, from 0, or the stated
-// wait if that is longer. It reports false if ctx ends first.
-func (r *Retrier) Sleep(ctx context.Context, retries int, stated time.Duration) bool {
-	r = cmp.Or(r, unshared)
-	timer := r.clock.NewTimer(max(r.settings.backoff.Delay(retries, r.rand()), stated))
-	defer timer.Stop()
-	select {
-	case <-timer.C():
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

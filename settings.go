@@ -25,7 +25,28 @@ const (
 )
 
 // actions is the policy table's action column.
-type actions [quota.CodeCount]policy.Action
+type actions struct {
+	of [quota.CodeCount]policy.Action
+	// chosen has a bit for each code whose action is the user's.
+	chosen uint32
+}
+
+func (a *actions) set(code codes.Code, action policy.Action) {
+	a.of[code] = action
+	a.chosen |= 1 << code
+}
+
+func (a *actions) isChosen(code codes.Code) bool { return a.chosen>>code&1 != 0 }
+
+// under returns a with the chosen actions of over laid on top.
+func (a actions) under(over *actions) *actions {
+	for code := range codes.Code(quota.CodeCount) {
+		if over.isChosen(code) {
+			a.set(code, over.of[code])
+		}
+	}
+	return &a
+}
 
 // settings is a Rule checked and merged with what it inherits.
 type settings struct {
@@ -51,7 +72,7 @@ type settings struct {
 func defaultSettings() settings {
 	s := settings{maxAttempts: defaultMaxAttempts, maxHedges: 1, plain: true}
 	for _, row := range policy.Table() {
-		s.actions[row.Code] = row.Action
+		s.actions.of[row.Code] = row.Action
 	}
 	return s
 }
@@ -74,7 +95,7 @@ func (s settings) with(rule Rule) (settings, error) {
 		if err := checkAction(code, action); err != nil {
 			return s, fmt.Errorf("%s: %w", "Actions", err)
 		}
-		s.actions[code] = action
+		s.actions.set(code, action)
 	}
 
 	s.backoff = cmp.Or(rule.Backoff, s.backoff)

@@ -3,6 +3,8 @@ package retry
 import (
 	"context"
 	"time"
+
+	"github.com/retry/retry/policy"
 )
 
 // Protocol is the kind of a call.
@@ -39,12 +41,11 @@ type Target struct {
 	AttemptTimeout, MaxAttemptTimeout time.Duration
 }
 
-// Request is asked only about calls that fail, are hedged, have an attempt
-// timeout or go to a target in trouble.
+// Request is asked only about calls that fail, are hedged or nested, have an
+// attempt timeout or go to a target that has failed lately.
 type Request interface {
-	// Idempotent reports whether the protocol says that running the call twice
-	// does no harm. The user's mark overrides it.
-	Idempotent(method string) bool
+	// Effect says what the call does on the server. The user's mark overrides it.
+	Effect(method string) policy.Effect
 	// Credential returns whatever tells this caller's quota from another's. Only
 	// a keyed hash of it is kept.
 	Credential(ctx context.Context) string

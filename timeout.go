@@ -40,7 +40,7 @@ func (c *Call) setTimeouts(t *Target) {
 		limit = min(first, forever/defaultTimeoutGrowth) * defaultTimeoutGrowth
 	}
 	c.timeout, c.maxTimeout = first, max(first, limit)
-	if !c.Idempotent() {
+	if !c.Repeats(policy.FateUnknown) {
 		// A timeout would be final, so there is no point in starting small.
 		c.timeout = c.maxTimeout
 	}
@@ -56,31 +56,26 @@ func (c *Call) startTimeout() context.Context {
 	if c.cancelAttempt != nil {
 		c.cancelAttempt()
 	}
-	w := &watchdog{timeout: c.timeout}
-	c.watchdog = w
+	t := &attemptTimer{timeout: c.timeout}
+	c.timer = t
 	if _, realTime := c.retrier.clock.(clock.Real); realTime && !c.streaming {
 		// A true deadline, which gRPC passes on to the server.
-		w.Context, c.cancelAttempt = context.WithTimeoutCause(c.ctx, c.timeout, errAttemptTimeout)
-		return w.Context
+		t.Context, c.cancelAttempt = context.WithTimeoutCause(c.ctx, c.timeout, errAttemptTimeout)
+		return t.Context
 	}
-	ctx, cancel := context.WithCancelCause(c.ctx)
-	w.Context = ctx
-	w.timer = c.retrier.clock.AfterFunc(c.timeout, func() { cancel(errAttemptTimeout) })
+	t.Context, t.cancel = context.WithCancelCause(c.ctx)
 	c.cancelAttempt = func() {
-		w.disarm()
-		cancel(nil)
+		t.stop()
+		t.cancel(nil)
 	}
-	return w
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.timer, t.running = c.retrier.clock.AfterFunc(c.timeout, t.fire), true
+	return t
 }
 
 // timedOut stops the attempt's timer and reports whether it had fired.
-func (c *Call) timedOut() bool {
-	if c.watchdog == nil {
-		return false
-	}
-	c.watchdog.disarm()
-	return c.ctx.Err() == nil && c.watchdog.expired()
-}
+func (c *Call) timedOut() bool { return !c.Answered() && c.ctx.Err() == nil }
 
 // timeoutFailure rereads a failure that the attempt timeout may have caused.
 // An answer that arrived just in time stays what it is.
@@ -101,76 +96,90 @@ func (c *Call) timeoutFailure(f policy.Failure) policy.Failure {
 	return policy.Failure{Err: f.Err, Code: codes.DeadlineExceeded, Fate: f.Fate, Final: f.Final}
 }
 
-// AtMaxTimeout reports whether the attempt has run into a timeout that can't
-// grow, or into the limit given to [Call.KeepAlive].
-func (c *Call) AtMaxTimeout() bool {
-	return c.timedOut() && (c.timeout == c.maxTimeout || c.watchdog.atLimit)
+// Answered reports that a streaming attempt's answer has begun, and stops its
+// timeout. It returns false if the timeout came first. The attempt's context has
+// then ended, so the adapter must drop the answer and call [Call.Fail].
+func (c *Call) Answered() bool {
+	if c.timer == nil {
+		return true
+	}
+	c.timer.stop()
+	return !c.timer.expired()
 }
 
 // KeepAlive returns a function that restarts the running attempt's timeout, for
 // a streaming call that reports progress, or with pause set suspends it until
 // the next restart. Neither extends the attempt beyond limit from now. The
-// function is safe for concurrent use.
+// function is safe for concurrent use. It is nil if the attempt has no timeout.
 func (c *Call) KeepAlive(limit time.Duration) func(pause bool) {
-	w, now := c.watchdog, c.retrier.clock
-	if w == nil || limit <= w.timeout {
+	t, now := c.timer, c.retrier.clock
+	switch {
+	case t == nil:
+		return nil
+	case limit <= t.timeout:
 		return func(bool) {}
 	}
 	start := now.Now()
-	return func(pause bool) { w.restart(limit-now.Now().Sub(start), pause) }
+	return func(pause bool) { t.restart(limit-now.Now().Sub(start), pause) }
 }
 
-// Answered stops a streaming attempt's timeout ahead of Succeed or Fail, for an
-// adapter that reads some of the answer in between.
-func (c *Call) Answered() {
-	if c.watchdog != nil {
-		c.watchdog.disarm()
-	}
-}
-
-// Timed reports whether the running attempt has a timeout.
-func (c *Call) Timed() bool { return c.watchdog != nil }
-
-// watchdog is an attempt's context, under a timeout that can be stopped if it
-// has a timer.
-type watchdog struct {
+// attemptTimer is an attempt's context, under a timeout that can be stopped if it
+// has a timer. Its lock decides the race between the timer and an answer.
+type attemptTimer struct {
 	context.Context
+	cancel  context.CancelCauseFunc
 	timeout time.Duration
 
-	mu    sync.Mutex
-	timer clock.Timer
+	mu      sync.Mutex
+	timer   clock.Timer
+	running bool
+	// stale counts the firings that were on their way when the timer was set again.
+	stale int
 	// atLimit says that the timer is set for KeepAlive's limit.
 	atLimit bool
 }
 
-func (w *watchdog) expired() bool { return errors.Is(context.Cause(w.Context), errAttemptTimeout) }
+func (t *attemptTimer) expired() bool { return errors.Is(context.Cause(t.Context), errAttemptTimeout) }
 
 // Err makes the timer look like a deadline to the attempt.
-func (w *watchdog) Err() error {
-	err := w.Context.Err()
-	if err != nil && w.expired() {
+func (t *attemptTimer) Err() error {
+	err := t.Context.Err()
+	if err != nil && t.expired() {
 		return context.DeadlineExceeded
 	}
 	return err
 }
 
-func (w *watchdog) disarm() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.timer != nil {
-		w.timer.Stop()
-		w.timer = nil
+func (t *attemptTimer) fire() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.stale > 0 {
+		t.stale--
+	} else if t.running {
+		t.running = false
+		t.cancel(errAttemptTimeout)
 	}
 }
 
-func (w *watchdog) restart(left time.Duration, pause bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.timer == nil {
+func (t *attemptTimer) stop() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.running {
+		t.running = false
+		t.timer.Stop()
+	}
+}
+
+func (t *attemptTimer) restart(left time.Duration, pause bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.running {
 		return
 	}
-	if w.atLimit = pause || left <= w.timeout; !w.atLimit {
-		left = w.timeout
+	if t.atLimit = pause || left <= t.timeout; !t.atLimit {
+		left = t.timeout
 	}
-	w.timer.Reset(left)
+	if !t.timer.Reset(left) {
+		t.stale++
+	}
 }

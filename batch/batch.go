@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/retry/retry/internal/flight"
+	"github.com/retry/retry/internal/layer"
 )
 
 // ErrPanic is matched by the error that waiters get when a fetch panics or calls
@@ -30,6 +31,7 @@ var errUnequalKey = errors.New("batch: the key holds a NaN, and so equals no key
 type Batcher[K comparable, V any] struct {
 	settings
 	invalid     error
+	marker      layer.Marker
 	fetch       func(context.Context, []K) ([]V, error)
 	readCulprit func(error) (K, bool)
 	// spares counts the spare checks that are running or found no valid key.
@@ -84,7 +86,9 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (V, error) {
 	defer b.leave(q)
 	var ticket [1]flight.Ticket[K, V]
 	q.add(ctx, []K{key}, ticket[:])
-	return q.flights.Wait(ctx, ticket[0])
+	value, err := q.flights.Wait(ctx, ticket[0])
+	b.marker.MarkIf(ctx, err)
+	return value, err
 }
 
 // GetMany returns a result for each key, in their order. There may be any
@@ -108,6 +112,7 @@ func (b *Batcher[K, V]) GetMany(ctx context.Context, keys []K) []Result[V] {
 			break
 		}
 		results[i].Value, results[i].Err = q.flights.Wait(ctx, t)
+		b.marker.MarkIf(ctx, results[i].Err)
 	}
 	return results
 }

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/internal/flight"
+	"github.com/retry/retry/internal/layer"
 )
 
 // ErrPanic is matched by the error that waiters get when a load panics or calls
@@ -32,6 +33,7 @@ var ErrPanic = flight.ErrPanic
 type Cache[V any] struct {
 	settings
 	invalid error
+	marker  layer.Marker
 	// epoch is what the times in entries count from.
 	epoch  time.Time
 	remote *remote[V]
@@ -84,7 +86,7 @@ func (c *Cache[V]) Get(ctx context.Context, key string, load func(ctx context.Co
 	if e := c.hit(key); e != nil {
 		return e.value, e.err
 	}
-	return c.miss(ctx, key, load)
+	return c.fetch(ctx, key, load)
 }
 
 // Wrap returns load with the cache in front, for a load that needs only the key,
@@ -95,8 +97,14 @@ func (c *Cache[V]) Wrap(load func(ctx context.Context, key string) (V, error)) f
 		if e := c.hit(key); e != nil {
 			return e.value, e.err
 		}
-		return c.miss(ctx, key, func(ctx context.Context) (V, error) { return load(ctx, key) })
+		return c.fetch(ctx, key, func(ctx context.Context) (V, error) { return load(ctx, key) })
 	}
+}
+
+func (c *Cache[V]) fetch(ctx context.Context, key string, load func(ctx context.Context) (V, error)) (V, error) {
+	value, err := c.miss(ctx, key, load)
+	c.marker.MarkIf(ctx, err)
+	return value, err
 }
 
 func (c *Cache[V]) hit(key string) *entry[V] {

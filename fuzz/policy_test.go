@@ -44,9 +44,8 @@ func requireSound(t *testing.T, f policy.Failure) {
 	require.GreaterOrEqual(t, f.Wait, time.Duration(0))
 	require.False(t, f.Unrecognized)
 	require.NotEqual(t, codes.OK, f.Code)
-	require.NotEqual(t, policy.NotSent, f.Fate, "an answer never proves that nothing was sent")
-	if f.Fate == policy.Refused {
-		require.True(t, retried(f), "%+v", f)
+	if f.HTTPStatus != http.StatusMisdirectedRequest && f.HTTPStatus != http.StatusTooEarly {
+		require.NotEqual(t, policy.NotSent, f.Fate, "no other answer proves that nothing was processed")
 	}
 }
 
@@ -64,9 +63,10 @@ func FuzzResponse(f *testing.F) {
 		requireSound(t, got)
 		require.Equal(t, bare.Err.Error(), got.Err.Error(), "the body stays out of the text")
 		require.Equal(t, got, policy.FromError(got.Err))
-		if code == http.StatusBadGateway || code == http.StatusGatewayTimeout {
-			require.Equal(t, policy.FateUnknown, got.Fate)
+		if code >= http.StatusInternalServerError && code != 529 {
+			require.Equal(t, policy.FateUnknown, got.Fate, "no body proves that a write did not run")
 		}
+		require.True(t, got.Fate != policy.Refused || retried(got), "%+v", got)
 		if retried(bare) || !policy.NeedsBody(code) {
 			require.Equal(t, retried(bare), retried(got))
 		}
@@ -122,9 +122,13 @@ func FuzzStatus(f *testing.F) {
 		err := status.ErrorProto(st)
 		bare, got := policy.FromGRPC(err, nil), policy.FromGRPC(err, metadata.Pairs("grpc-retry-pushback-ms", pushback))
 		requireSound(t, got)
+		require.True(t, bare.Fate != policy.Refused || bare.Code == codes.ResourceExhausted || bare.HTTPStatus == 529, "%+v", bare)
 		require.GreaterOrEqual(t, got.Wait, bare.Wait)
 		require.True(t, got.Final || !bare.Final && !strings.Contains(pushback, "-"))
-		require.Equal(t, bare.Fate, got.Fate)
+		if got.Fate != bare.Fate {
+			require.Equal(t, policy.Refused, got.Fate)
+			require.Regexp(t, `^\d+$`, strings.TrimSpace(pushback), "only a wait invites a retry")
+		}
 	})
 }
 

@@ -95,6 +95,26 @@ func (s *stream) open() {
 		s.replacing = false
 		s.changed.Broadcast()
 	}()
+	s.guarded(s.makeAttempts)
+}
+
+// guarded ends the call if a hook or a later interceptor panics in f.
+func (s *stream) guarded(f func()) {
+	returned := false
+	defer func() {
+		if returned || s.done {
+			return
+		}
+		if cancel := s.current.cancel; cancel != nil {
+			cancel()
+		}
+		s.end(status.Error(codes.Internal, "grpcinterceptor: a hook or an interceptor panicked"))
+	}()
+	f()
+	returned = true
+}
+
+func (s *stream) makeAttempts() {
 	for {
 		var ctx context.Context
 		var err error
@@ -121,7 +141,7 @@ func (s *stream) open() {
 
 func (s *stream) dial(ctx context.Context, a *attempt) (err error) {
 	_, mask := s.call.FieldMask()
-	a.ctx, a.cancel = context.WithCancel(withMetadata(ctx, s.call.Attempts()-1, mask))
+	a.ctx, a.cancel = context.WithCancel(withMetadata(ctx, s.call.Previous(), mask))
 	// grpc-go also calls this when the context ends or the connection is closed,
 	// so an abandoned stream needs no goroutine of ours.
 	opts := a.written.options(s.opts, grpc.OnFinish(func(err error) {
@@ -139,9 +159,8 @@ func (s *stream) dial(ctx context.Context, a *attempt) (err error) {
 
 // start brings an attempt that has just opened to where the caller is.
 func (s *stream) start(a *attempt) {
-	s.call.Opened()
-	if s.call.Timed() {
-		a.pause = s.call.KeepAlive(math.MaxInt64)
+	s.interceptor.engine.Opened(&s.call)
+	if a.pause = s.call.KeepAlive(math.MaxInt64); a.pause != nil {
 		a.pause(true)
 		// A resumed stream has answered before, and may have nothing new to say.
 		a.timed = !s.delivered
@@ -210,6 +229,15 @@ func (s *stream) timeAnswer(a *attempt) {
 	a.pause(!run)
 }
 
+// checkTimeout returns an error if the attempt timed out just as its answer
+// began. The rest of that answer is lost, so the caller must get none of it.
+func (s *stream) checkTimeout(a *attempt) error {
+	if a.pause == nil || a.succeeded || a != s.current || s.replacing || s.call.Answered() {
+		return nil
+	}
+	return status.FromContextError(context.DeadlineExceeded).Err()
+}
+
 func (s *stream) succeed(a *attempt) {
 	if !a.succeeded {
 		a.succeeded = true
@@ -254,7 +282,10 @@ func (s *stream) replace(a *attempt, err error) {
 	s.replacing = true
 	s.release(a)
 	s.replacing = false
+	s.guarded(func() { s.conclude(a, err) })
+}
 
+func (s *stream) conclude(a *attempt, err error) {
 	switch err = cmp.Or(a.replayErr, err); {
 	case err == io.EOF, a.succeeded && !s.desc.ServerStreams: //nolint:errorlint // Only the bare value means success.
 		s.succeed(a)
@@ -274,7 +305,7 @@ func (s *stream) replace(a *attempt, err error) {
 func (s *stream) fail(a *attempt, err error) error {
 	f := a.seen.describe(err, s.cc)
 	if s.delivered || a.sent && s.desc.ClientStreams {
-		f.Fate = policy.FateUnknown
+		f.Fate, f.Answered = policy.FateUnknown, f.Answered && !s.delivered
 	}
 	if b := s.bookmark; b != nil {
 		if a.succeeded || f.Code == codes.Unavailable && s.call.Now().Sub(a.openedAt) >= settledAfter {

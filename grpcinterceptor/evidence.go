@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
 
 	"github.com/retry/retry/policy"
 )
@@ -88,14 +89,33 @@ func (e *evidence) describe(err error, cc *grpc.ClientConn) policy.Failure {
 			f = policy.FromError(&net.DNSError{IsNotFound: true})
 			f.Err = err
 		}
-		f.Fate = policy.NotSent
+		f.Fate, f.Answered = policy.NotSent, false
 	case e.peer.Addr == nil:
 		// The error is an inner interceptor's, and only it can speak for itself.
-	case !e.failed, len(e.trailer) == 0 && f.HTTPStatus == 0:
-		// Only a trailer, or a proxy's HTTP status, tells an answer from a lost connection.
-		f.Fate = policy.FateUnknown
+	case e.failed && len(e.trailer) == 0 && isUnprocessed(err):
+		f.Fate, f.Answered = policy.NotSent, false
+	case !e.failed, !e.trailersOnly() && (f.HTTPStatus == 0 || len(e.trailer) > 0):
+		// The connection was lost, or the handler had begun to answer. Only a proxy's
+		// HTTP status comes with no trailer at all.
+		f.Fate, f.Answered = policy.FateUnknown, false
 	}
 	return f
+}
+
+// trailersOnly reports whether the server's status was all of its answer. Such a
+// reply has no header, so its content-type is among the trailers.
+func (e *evidence) trailersOnly() bool { return len(e.trailer["content-type"]) > 0 }
+
+// isUnprocessed knows how grpc-go reports a stream that HTTP/2 guarantees was not
+// processed, once its own single retry has met the same. With no trailer, these
+// words can't be a handler's.
+func isUnprocessed(err error) bool {
+	switch status.Convert(err).Message() {
+	case "stream terminated by RST_STREAM with error code: REFUSED_STREAM",
+		"the stream is rejected because server is draining the connection", "the connection is draining":
+		return true
+	}
+	return false
 }
 
 func isClosed(cc *grpc.ClientConn) bool { return cc != nil && cc.GetState() == connectivity.Shutdown }

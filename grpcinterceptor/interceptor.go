@@ -5,9 +5,12 @@
 //		grpc.WithChainStreamInterceptor(grpcinterceptor.Stream()))
 //
 // A call that may have run is repeated only if it is idempotent: its descriptor
-// has an idempotency_level or a GET binding, its name starts with the word Get,
-// List, BatchGet or Search and has no And or Or, or it is marked so with
-// [retry.Idempotent] or a [retry.Rule].
+// has an idempotency_level or a GET binding, its name starts with a word such as
+// Get or List (see [policy.RPCEffect]), or it is marked so with [retry.Idempotent]
+// or a [retry.Rule]. A bare UNAVAILABLE does not show that a call did not run.
+//
+// Inside a gRPC handler, pass the handler's context to your calls. That keeps
+// retries from multiplying between services, with no set-up on the server.
 //
 // A failed call returns a [*retry.Error], from which the status package reads
 // the server's code, message and details unchanged. The options grpc.Header,
@@ -19,6 +22,8 @@ import (
 	"hash/maphash"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/option"
+	"github.com/retry/retry/internal/private"
 )
 
 // Option sets up an interceptor.
@@ -33,19 +38,17 @@ func WithRetrier(r *retry.Retrier) Option {
 
 type interceptor struct {
 	retrier *retry.Retrier
+	engine  private.Engine[retry.Call, retry.Target]
 	methods methodCache
 	seed    maphash.Seed
 }
 
 func newInterceptor(opts []Option) *interceptor {
 	i := &interceptor{seed: maphash.MakeSeed()}
-	for _, opt := range opts {
-		if opt != nil {
-			opt(i)
-		}
-	}
+	option.Apply(i, opts)
 	if i.retrier == nil {
 		i.retrier, _ = retry.New(retry.Config{}) // The zero Config is valid.
 	}
+	i.engine = private.EngineOf(i.retrier)
 	return i
 }

@@ -28,6 +28,12 @@ func asMessage(m any) message {
 	return typed
 }
 
+// isResettable reports whether reset leaves nothing of a failed attempt in reply.
+func isResettable(reply any) bool {
+	_, ok := reply.(message)
+	return ok || reply == nil
+}
+
 // reset clears what a failed attempt left in a reply, as some codecs merge.
 func reset(reply any) {
 	if m := asMessage(reply); m != nil {

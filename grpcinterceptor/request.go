@@ -11,12 +11,13 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
+
+	"github.com/retry/retry/internal/layer"
+	"github.com/retry/retry/internal/pattern"
+	"github.com/retry/retry/policy"
 )
 
-const (
-	fieldMaskKey        = "x-goog-fieldmask"
-	previousAttemptsKey = "grpc-previous-rpc-attempts"
-)
+const fieldMaskKey = "x-goog-fieldmask"
 
 // credentialKeys are the metadata that tell one caller's quota from another's.
 var credentialKeys = [...]string{"authorization", "x-goog-api-key", "x-goog-user-project", "x-api-key", "api-key"}
@@ -28,7 +29,7 @@ type request struct {
 	opts []grpc.CallOption
 }
 
-func (r *request) Idempotent(method string) bool { return r.interceptor.methods.idempotent(method) }
+func (r *request) Effect(method string) policy.Effect { return r.interceptor.methods.effect(method) }
 
 func (r *request) Credential(ctx context.Context) string {
 	var parts []string
@@ -69,8 +70,8 @@ func targetOf(cc *grpc.ClientConn) string {
 	return cc.Target()
 }
 
-// hostOf spells a connection's target as HTTP spells the same server.
-func hostOf(target string) string {
+// serverOf finds the server's name in a connection's target.
+func serverOf(target string) string {
 	if _, rest, ok := strings.Cut(target, "://"); ok {
 		// The authority names the resolver, unless nothing follows it.
 		if target, rest, _ = strings.Cut(rest, "/"); rest != "" {
@@ -79,7 +80,7 @@ func hostOf(target string) string {
 	} else if scheme, rest, _ := strings.Cut(target, ":"); scheme == "dns" || scheme == "passthrough" {
 		target = strings.TrimPrefix(rest, "/")
 	}
-	return strings.ToLower(strings.TrimSuffix(strings.TrimSuffix(target, ":443"), ":80"))
+	return pattern.Host(target)
 }
 
 // withMetadata adds what an attempt tells the server: how many came before it,
@@ -91,11 +92,11 @@ func withMetadata(ctx context.Context, previous int, mask string) context.Contex
 	if previous == 0 {
 		return ctx
 	}
-	if metadata.ValueFromOutgoingContext(ctx, previousAttemptsKey) == nil {
-		return metadata.AppendToOutgoingContext(ctx, previousAttemptsKey, strconv.Itoa(previous))
+	if metadata.ValueFromOutgoingContext(ctx, layer.PreviousMetadata) == nil {
+		return metadata.AppendToOutgoingContext(ctx, layer.PreviousMetadata, strconv.Itoa(previous))
 	}
 	// A proxy has passed on its own caller's count, and a server expects one value.
 	md, _ := metadata.FromOutgoingContext(ctx)
-	md.Set(previousAttemptsKey, strconv.Itoa(previous))
+	md.Set(layer.PreviousMetadata, strconv.Itoa(previous))
 	return metadata.NewOutgoingContext(ctx, md)
 }

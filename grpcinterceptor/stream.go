@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/policy"
 )
 
 // Stream returns an interceptor that retries server, client and bidirectional
@@ -25,7 +26,7 @@ func Stream(opts ...Option) grpc.StreamClientInterceptor {
 		s := &stream{request: request{interceptor: i, opts: opts}, desc: desc, cc: cc, method: method, streamer: streamer}
 		s.changed.L, s.current = &s.mu, &s.first
 		s.call.Begin(ctx, i.retrier, &retry.Target{
-			Protocol: retry.GRPC, Host: hostOf(targetOf(cc)), Method: method, Request: s, Streaming: true,
+			Protocol: retry.GRPC, Host: serverOf(targetOf(cc)), Method: method, Request: s, Streaming: true,
 		})
 		s.ctx = s.call.Context()
 
@@ -77,8 +78,11 @@ type stream struct {
 	err               error
 }
 
-func (s *stream) Idempotent(method string) bool {
-	return s.bookmark != nil || s.request.Idempotent(method)
+func (s *stream) Effect(method string) policy.Effect {
+	if s.bookmark != nil {
+		return policy.Read
+	}
+	return s.request.Effect(method)
 }
 
 func (s *stream) SendMsg(m any) error {
@@ -159,7 +163,7 @@ func (s *stream) record(a *attempt, m any) {
 		limit = opt.MaxRetryRPCBufferSize
 	}
 	// The engine would not repeat an upload that isn't idempotent, so it needs no copy.
-	if s.committed || s.desc.ClientStreams && !s.call.Idempotent() || !s.log.add(m, limit) {
+	if s.committed || s.desc.ClientStreams && !s.call.Repeats(policy.FateUnknown) || !s.log.add(m, limit) {
 		s.commit()
 		s.sendTo = a.stream
 	}
@@ -219,9 +223,15 @@ func (s *stream) receive(m any) error {
 			continue
 		}
 		s.while(&a.reading, func() { err = a.stream.RecvMsg(m) })
+		if err == nil && s.desc.ServerStreams {
+			err = s.checkTimeout(a)
+		}
 		if err == nil {
 			s.deliver(a, m)
 			return nil
+		}
+		if asMessage(m) == nil && !s.desc.ServerStreams && !a.written.trailersOnly() {
+			s.commit() // m may hold part of this attempt's reply, and can't be cleared.
 		}
 		if s.replace(a, err); !s.done {
 			reset(m)
@@ -256,6 +266,8 @@ func (s *stream) Header() (metadata.MD, error) {
 		header, err := s.awaitHeader(a)
 		switch {
 		case s.replacing || a != s.current:
+		case header != nil && !s.committed && s.checkTimeout(a) != nil:
+			s.replace(a, s.checkTimeout(a))
 		case header != nil:
 			// Another attempt's messages might not fit this header.
 			if s.headerSeen = true; s.bookmark == nil {

@@ -2,6 +2,7 @@ package grpcinterceptor
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -19,23 +20,24 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 	idle := &sync.Pool{New: func() any { return newUnary(i) }}
 	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 		u := idle.Get().(*unary)
-		reusing := u.hasOptionsFor(opts)
+		resettable := isResettable(reply)
+		reusing := resettable && u.hasOptionsFor(opts)
 		if !reusing {
-			u.passed = u.options(opts, u.onFinish)
+			if u.passed = u.options(opts, u.onFinish); !resettable {
+				u.passed = slices.Clip(append(u.passed, grpc.Header(&u.header))) // No header, no reply.
+			}
 		}
 		u.opts = opts
 		if address := targetOf(cc); address != u.address {
-			u.address, u.target.Host = address, hostOf(address)
+			u.address, u.target.Host = address, serverOf(address)
 		}
 		u.target.Method = method
 
 		var err error
-		if shortcut, ok := i.retrier.Shortcut(ctx, &u.target); !ok {
-			err = u.loop(ctx, req, reply, cc, invoker, nil)
-		} else if err = invoker(ctx, method, req, reply, cc, u.passed...); err != nil {
-			err = u.loop(ctx, req, reply, cc, invoker, err)
-		} else {
-			shortcut.Succeed(ctx, &u.target)
+		if pass, ok := i.engine.Pass(ctx, &u.target); !ok {
+			err = u.loop(ctx, req, reply, cc, invoker)
+		} else if err = invoker(ctx, method, req, reply, cc, u.passed...); err != nil || pass.Watched() {
+			err = u.takeOver(ctx, req, reply, cc, invoker, err)
 		}
 
 		if !reusing {
@@ -63,6 +65,7 @@ type unary struct {
 	// as an inner interceptor may keep it.
 	passed []grpc.CallOption
 	target retry.Target
+	call   retry.Call
 	// address is what target.Host was made from.
 	address string
 	// strayed is set if an inner interceptor may have left an attempt running.
@@ -98,49 +101,64 @@ func (u *unary) hasOptionsFor(callers []grpc.CallOption) bool {
 	return true
 }
 
-// loop makes the attempts. If first is not nil, one has failed with it already.
-func (u *unary) loop(ctx context.Context, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, first error) error {
-	var call retry.Call
-	call.Begin(ctx, u.interceptor.retrier, &u.target)
-	defer call.End()
-	if first != nil {
-		call.Adopt()
-		if err := u.fail(ctx, &call, first, cc); err != nil {
-			return err
-		}
+func (u *unary) loop(ctx context.Context, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker) error {
+	defer u.endCall()
+	u.call.Begin(ctx, u.interceptor.retrier, &u.target)
+	return u.run(req, reply, cc, invoker, false)
+}
+
+// takeOver is loop for a call whose first attempt was made on a pass, and gave first.
+func (u *unary) takeOver(ctx context.Context, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, first error) error {
+	defer u.endCall()
+	u.call.Begin(ctx, u.interceptor.retrier, &u.target)
+	u.interceptor.engine.Adopt(&u.call)
+	if first == nil {
+		u.call.Succeed()
+		return nil
 	}
-	_, mask := call.FieldMask()
-	for {
-		ctx, err := call.Next()
+	if err := u.fail(ctx, reply, first, cc); err != nil {
+		return err
+	}
+	return u.run(req, reply, cc, invoker, true)
+}
+
+func (u *unary) endCall() {
+	u.call.End()
+	u.call = retry.Call{}
+}
+
+func (u *unary) run(req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, failed bool) error {
+	_, mask := u.call.FieldMask()
+	for ; ; failed = true {
+		ctx, err := u.call.Next()
 		if err != nil {
 			return err
 		}
-		previous := call.Attempts() - 1
-		if previous > 0 {
+		if failed {
 			u.evidence = evidence{}
 			reset(reply)
 		}
-		if call.Hedged() && asMessage(reply) != nil {
-			err = u.race(ctx, &call, req, reply, cc, invoker)
+		if u.call.Hedged() && asMessage(reply) != nil {
+			err = u.race(ctx, req, reply, cc, invoker)
 		} else {
-			if previous > 0 || mask != "" {
-				ctx = withMetadata(ctx, previous, mask)
-			}
-			err = invoker(ctx, u.target.Method, req, reply, cc, u.passed...)
+			err = invoker(withMetadata(ctx, u.call.Previous(), mask), u.target.Method, req, reply, cc, u.passed...)
 		}
 		if err == nil {
-			call.Succeed()
+			u.call.Succeed()
 			return nil
 		}
-		if err = u.fail(ctx, &call, err, cc); err != nil {
+		if err = u.fail(ctx, reply, err, cc); err != nil {
 			return err
 		}
 	}
 }
 
-func (u *unary) fail(ctx context.Context, call *retry.Call, err error, cc *grpc.ClientConn) error {
+func (u *unary) fail(ctx context.Context, reply any, err error, cc *grpc.ClientConn) error {
 	u.strayed = u.strayed || !u.failed && ctx.Err() != nil
-	return call.Fail(u.describe(err, cc))
+	if u.header != nil && !isResettable(reply) {
+		u.call.Commit() // The reply may hold this attempt's fields, which another's would mix with.
+	}
+	return u.call.Fail(u.describe(err, cc))
 }
 
 // entrant is one of the attempts in a race, which share nothing that they write.
@@ -152,13 +170,13 @@ type entrant struct {
 
 // race makes a hedged attempt, and leaves the winner's reply and evidence where
 // a plain attempt would.
-func (u *unary) race(ctx context.Context, call *retry.Call, req, callersReply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker) error {
+func (u *unary) race(ctx context.Context, req, callersReply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker) error {
 	var started atomic.Int64
-	earlier, callers := call.Attempts()-1, u.opts
-	_, mask := call.FieldMask()
+	earlier, callers := u.call.Previous(), u.opts
+	_, mask := u.call.FieldMask()
 	like := blank(asMessage(callersReply)) // The first attempt will be writing to the reply itself.
 
-	winner, failure := retry.Race(ctx, call, func(ctx context.Context) (*entrant, *policy.Failure) {
+	winner, failure := retry.Race(ctx, &u.call, func(ctx context.Context) (*entrant, *policy.Failure) {
 		e, reply := &entrant{}, callersReply
 		hedges := int(started.Add(1)) - 1
 		if hedges > 0 {

@@ -106,25 +106,30 @@ func TestFailuresThatNoRetryCanHelp(t *testing.T) {
 }
 
 func TestWriteIsRepeatedOnlyIfTheServerTurnedItAway(t *testing.T) {
+	pushback := http.Header{"Grpc-Retry-Pushback-Ms": {"0"}}
 	some := http.Header{"Key": {"value"}}
 	for name, tc := range map[string]struct {
 		first   step
 		proxy   bool
 		refused bool
 	}{
-		"unavailable":            {first: unavailable, refused: true},
-		"throttled":              {first: step{Code: codes.ResourceExhausted}, refused: true},
-		"header, then trailer":   {first: step{Code: codes.Unavailable, Header: some, Trailer: some}, refused: true},
-		"header and no trailer":  {first: step{Code: codes.Unavailable, Header: some}},
-		"connection lost":        {first: step{Drop: true, AfterHandler: true}},
-		"server timed out":       {first: step{Code: codes.DeadlineExceeded}},
-		"downstream broke":       {first: step{Code: codes.Unavailable, Message: "error reading from server: EOF"}},
-		"proxy lost its backend": {first: step{Code: codes.Unavailable, Message: "upstream connect error or disconnect/reset before headers. reset reason: connection termination"}},
-		"bare 429":               {first: step{Status: 429}, proxy: true, refused: true},
-		"bare 503":               {first: step{Status: 503}, proxy: true, refused: true},
-		"bare 502":               {first: step{Status: 502}, proxy: true},
-		"bare 504":               {first: step{Status: 504}, proxy: true},
-		"stream reset":           {first: step{Reset: true}, proxy: true},
+		"unavailable":              {first: unavailable},
+		"invited":                  {first: step{Code: codes.Unavailable, Trailer: pushback}, refused: true},
+		"invited after a header":   {first: step{Code: codes.Unavailable, Header: some, Trailer: pushback}},
+		"wait in the details":      {first: step{Code: codes.Unavailable, RetryAfter: time.Second}},
+		"throttled after a header": {first: step{Code: codes.ResourceExhausted, Header: some, Trailer: some}},
+		"throttled":                {first: step{Code: codes.ResourceExhausted}, refused: true},
+		"header, then trailer":     {first: step{Code: codes.Unavailable, Header: some, Trailer: some}},
+		"header and no trailer":    {first: step{Code: codes.Unavailable, Header: some}},
+		"connection lost":          {first: step{Drop: true, AfterHandler: true}},
+		"server timed out":         {first: step{Code: codes.DeadlineExceeded}},
+		"downstream broke":         {first: step{Code: codes.Unavailable, Message: "error reading from server: EOF"}},
+		"proxy lost its backend":   {first: step{Code: codes.Unavailable, Message: "upstream connect error or disconnect/reset before headers. reset reason: connection termination"}},
+		"bare 429":                 {first: step{Status: 429}, proxy: true, refused: true},
+		"bare 503":                 {first: step{Status: 503}, proxy: true},
+		"bare 502":                 {first: step{Status: 502}, proxy: true},
+		"bare 504":                 {first: step{Status: 504}, proxy: true},
+		"stream reset":             {first: step{Reset: true}, proxy: true},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			start := retrytest.NewGRPC
@@ -160,7 +165,7 @@ func TestWriteThatWasNeverSentIsRetried(t *testing.T) {
 
 func TestEarlierAttemptsAreNoEvidence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := retrytest.NewGRPC(t, unavailable, step{Code: codes.Unavailable, Header: http.Header{"Key": {"value"}}}, step{})
+		server := retrytest.NewGRPC(t, step{Code: codes.ResourceExhausted}, step{Code: codes.ResourceExhausted, Header: http.Header{"Key": {"value"}}}, step{})
 		requireStopped(t, invoke(t.Context(), dial(t, server, retry.Config{}), retrytest.CreateMethod), retry.Unsafe, 2)
 	})
 }

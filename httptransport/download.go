@@ -19,8 +19,8 @@ import (
 // download is a response body that asks for the rest of itself when it breaks.
 type download struct {
 	// Only Read uses these.
-	exchange exchange
-	edition  edition
+	exchange       exchange
+	representation representation
 	// offset counts the bytes delivered, and brokeAt is its value at the last break.
 	offset, brokeAt int64
 	// ctx is that of the requests for the rest. It is nil until the first break.
@@ -39,14 +39,14 @@ type download struct {
 func newDownload(x *exchange, resp *http.Response) *download {
 	if !strings.EqualFold(field(resp, "Accept-Ranges"), "bytes") ||
 		resp.StatusCode != http.StatusOK || resp.Uncompressed || len(resp.Trailer) > 0 ||
-		cmp.Or(x.req.Method, http.MethodGet) != http.MethodGet || hasBody(x.req) || !x.call.Idempotent() {
+		cmp.Or(x.req.Method, http.MethodGet) != http.MethodGet || hasBody(x.req) || !x.call.Repeats(policy.FateUnknown) {
 		return nil
 	}
-	e := editionOf(resp)
+	e := representationOf(resp)
 	if !e.isProvable(resp) || hasHeader(x.req, "Range") {
 		return nil
 	}
-	d := &download{edition: e, body: resp.Body, release: x.call.Detach()}
+	d := &download{representation: e, body: resp.Body, release: x.detach()}
 	d.exchange = *x
 	return d
 }
@@ -54,7 +54,7 @@ func newDownload(x *exchange, resp *http.Response) *download {
 func (d *download) Read(p []byte) (int, error) {
 	for d.err == nil {
 		n, err := d.body.Read(p)
-		if d.ctx != nil && int64(n) > d.edition.size-d.offset {
+		if d.ctx != nil && int64(n) > d.representation.partEnd-d.offset {
 			d.end(errors.New("httptransport: the resumed download is longer than the server said"))
 			break
 		}
@@ -62,7 +62,7 @@ func (d *download) Read(p []byte) (int, error) {
 		switch {
 		case err == nil:
 			return n, nil
-		case !isBreak(err) && (d.ctx == nil || d.offset == d.edition.size):
+		case !isBreak(err) && (d.ctx == nil || d.offset == d.representation.size):
 			d.end(io.EOF)
 			return n, io.EOF
 		case n > 0:
@@ -85,30 +85,37 @@ func (d *download) resume(broke error) error {
 		return broke
 	}
 	failure := policy.FromError(broke)
-	if d.offset == d.edition.size && failure.Code == codes.Unavailable {
+	if d.offset == d.representation.size && failure.Code == codes.Unavailable {
 		return io.EOF // Only the end of the stream was lost.
 	}
 	if first || d.offset > d.brokeAt {
 		x.call.Resume(d.ctx)
 	}
 	d.brokeAt = d.offset
-	defer x.call.End()
+	defer func() {
+		discard(x.takeResponse()) // There is one only if a hook panicked.
+		x.call.End()
+	}()
 	if err := x.call.Fail(failure); err != nil {
 		return err
 	}
 
 	if first {
-		x.transport = &Transport{base: neverEOF{x.transport.base}}
+		x.transport = &Transport{base: neverEOF{x.transport.base}, engine: x.transport.engine}
 	}
 	x.req = x.req.Clone(d.ctx)
 	if x.req.Header == nil {
 		x.req.Header = http.Header{}
 	}
 	x.req.Header.Set("Range", "bytes="+strconv.FormatInt(d.offset, 10)+"-")
-	x.req.Header.Set("If-Range", cmp.Or(d.edition.etag, d.edition.modified))
+	x.req.Header.Set("If-Range", cmp.Or(d.representation.etag, d.representation.modified))
 	resp, err := x.run()
+	if resp != nil && d.representation.endsAt(resp, d.offset) {
+		discard(resp)
+		return io.EOF
+	}
 	if err == nil {
-		err = d.edition.accept(resp, d.offset)
+		err = d.representation.accept(resp, d.offset)
 	}
 	if err != nil {
 		discard(resp)
@@ -119,7 +126,7 @@ func (d *download) resume(broke error) error {
 	if body == nil {
 		body = http.NoBody
 	}
-	if release := x.call.Detach(); release != nil {
+	if release := x.detach(); release != nil {
 		body = &releasingBody{body, release}
 	}
 	if !d.replace(body) {

@@ -1,15 +1,13 @@
 package httptransport
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"sync/atomic"
-
-	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/policy"
 )
 
@@ -20,168 +18,145 @@ type exchange struct {
 	transport *Transport
 	// req is what each attempt sends. It may be the caller's, so it never changes.
 	req *http.Request
-	// upload is set if the body can be read only once.
-	upload *upload
+	// upload is set if the body can be read only once, and streamed if it is not in memory.
+	upload   *upload
+	streamed *streamedRequest
 	// bodyTaken is set once the base has had req.Body, and so must close it.
 	bodyTaken bool
+	// ownContext says that an attempt had a context other than the request's, and
+	// cancel frees any that the call itself does not.
+	ownContext bool
+	cancel     context.CancelFunc
+	// resent says that the base sent the last attempt more than once.
+	resent bool
+	// resp is the response in hand, which end closes if a hook panics.
+	resp *http.Response
 }
 
 // run makes attempts until the engine stops. A call that ends on a failing
 // response returns both that and the error.
 func (x *exchange) run() (*http.Response, error) {
-	// kept is the last attempt's response, if all of it is in memory.
-	var kept *http.Response
+	// kept is the last attempt's response, and inDoubt the first that may have come
+	// after the request ran, each if all of it is in memory.
+	var kept, inDoubt *http.Response
 	for {
 		ctx, err := x.call.Next()
 		if err != nil {
-			return x.giveUp(kept, err)
+			return x.giveUp(kept, inDoubt, err)
 		}
-		resp, failure := x.attempt(ctx)
 		var seen preview
-		if resp != nil {
-			x.call.Answered() // The attempt timeout must not cut the body short.
-			if allowance, ok := policy.ReadAllowance(resp.Header, x.call.Now); ok {
-				x.call.Learn(allowance)
-			}
-			if !isFailure(resp) {
-				x.call.Succeed()
-				return resp, nil
-			}
-			failure = new(x.inspect(ctx, resp, &seen))
-		} else if errors.Is(failure.Err, errGetBody) {
+		failure := x.attempt(ctx, &seen)
+		if failure == nil {
+			x.call.Succeed()
+			return x.takeResponse(), nil
+		}
+		if errors.Is(failure.Err, errGetBody) {
 			x.call.Commit()
-			resp = kept
+			x.resp = kept
 		}
 		if !x.upload.pause() {
 			x.call.Commit()
 		}
 		if err = x.call.Fail(*failure); err != nil {
-			return x.giveUp(resp, err)
+			return x.giveUp(x.takeResponse(), inDoubt, err)
 		}
 		// The upload goes first, as HTTP/2 waits for it when a response is closed.
 		x.upload.cut()
-		kept = seen.shelve(resp)
+		if kept = seen.shelve(x.takeResponse()); inDoubt == nil && failure.Fate == policy.FateUnknown {
+			inDoubt = kept
+		}
 	}
 }
 
-// giveUp ends the call with its last response, unless the caller has left.
-func (x *exchange) giveUp(resp *http.Response, err error) (*http.Response, error) {
-	if stopped, ok := errors.AsType[*retry.Error](err); ok && stopped.Reason == retry.ContextEnded {
+func (x *exchange) takeResponse() (resp *http.Response) {
+	resp, x.resp = x.resp, nil
+	return resp
+}
+
+// giveUp ends the call with the response that its error describes, unless the caller has left.
+func (x *exchange) giveUp(last, inDoubt *http.Response, err error) (*http.Response, error) {
+	stopped, _ := errors.AsType[*retry.Error](err)
+	if stopped.Reason == retry.ContextEnded {
+		inDoubt = nil
+	} else if last == nil || last.StatusCode == stopped.HTTPStatus || !mayBeConflict(last.StatusCode) {
+		return last, err
+	}
+	x.upload.cut()
+	discard(last)
+	if inDoubt != nil && inDoubt.StatusCode == stopped.HTTPStatus {
+		return inDoubt, err
+	}
+	return nil, err
+}
+
+// mayBeConflict reports whether the engine may put an earlier failure in this one's place.
+func mayBeConflict(status int) bool {
+	return status == http.StatusNotFound || status == http.StatusGone || status == http.StatusConflict || status == http.StatusPreconditionFailed
+}
+
+func (x *exchange) end(returned bool) {
+	if !returned { // Something panicked.
 		x.upload.cut()
-		discard(resp)
-		return nil, err
+		discard(x.resp)
 	}
-	return resp, err
-}
-
-func (x *exchange) end() {
 	switch {
 	case x.upload != nil:
 		x.upload.finish()
 	case !x.bodyTaken && x.req.Body != nil:
 		_ = x.req.Body.Close()
 	}
+	if x.cancel != nil {
+		x.cancel()
+	}
 	x.call.End()
 }
 
-// attempt returns a response of any status, or else a failure.
-func (x *exchange) attempt(ctx context.Context) (*http.Response, *policy.Failure) {
-	if x.call.Hedged() && x.upload == nil && !hasHeader(x.req, "Upgrade") {
-		return x.race(ctx)
-	}
-	out, rewind := x.req, x.bodyTaken && hasBody(x.req)
-	x.bodyTaken = true
-
-	var sent *evidence
-	switch {
-	case !x.call.Idempotent():
-		sent = watch(ctx, out)
-		out = &sent.req
-	case rewind || x.upload != nil || !sameContext(ctx, out.Context()):
-		out = out.WithContext(ctx)
-	}
-	if x.upload != nil {
-		x.upload.attach(out)
-	} else if rewind {
-		if failure := renewBody(out); failure != nil {
-			return nil, failure
-		}
-	}
-	if sent != nil {
-		forbidReplay(out)
-	}
-
-	resp, failure := send(x.transport.base, out, x.req)
-	if failure != nil {
-		if sent != nil {
-			failure.Fate = sent.fate(failure.Fate, x.transport.base)
-		}
-		if x.upload.broken() {
-			failure.Final, failure.Cause, failure.Advice = true, causeBody, adviceBody
-		} else if x.upload != nil && errors.Is(failure.Err, http.ErrBodyReadAfterClose) {
-			// HTTP/2 closes the body on a connection that has just died, then sends it on another.
-			failure.Code, failure.Unrecognized = codes.Unavailable, false
-		}
-	}
-	return resp, failure
-}
-
-// race is attempt for a hedged call. Responses compete by status and headers;
-// only the one that is left has its body read.
-func (x *exchange) race(ctx context.Context) (*http.Response, *policy.Failure) {
-	t, req, now := x.transport, x.req, x.call.Now()
-	var bodyTaken atomic.Bool
-	bodyTaken.Store(x.bodyTaken)
-	x.bodyTaken = true
-	return retry.Race(ctx, &x.call, func(ctx context.Context) (*http.Response, *policy.Failure) {
-		// A deep copy, since many a base sets headers on the request it is given.
-		out := req.Clone(ctx)
-		if hasBody(req) && bodyTaken.Swap(true) {
-			if failure := renewBody(out); failure != nil {
-				// This must not end a race that the first attempt may yet win.
-				failure.Code, failure.Final = codes.Unavailable, false
-				return nil, failure
-			}
-		}
-		resp, failure := send(t.base, out, req)
-		if resp != nil && isFailure(resp) {
-			failure = new(t.describe(resp, nil, now))
-		}
-		return resp, failure
-	}, discard)
-}
-
-// send makes one attempt with out, which is req or a copy.
-func send(base http.RoundTripper, out, req *http.Request) (*http.Response, *policy.Failure) {
-	resp, err := base.RoundTrip(out)
-	switch {
-	case err != nil:
-		discard(resp)
-		return nil, new(policy.FromError(err))
-	case resp == nil:
-		return nil, new(policy.FromError(fmt.Errorf("httptransport: the base (%T) returned neither a response nor an error", base)))
-	case out != req && resp.Request == out:
-		// The attempt's context must not pass to a caller who reuses the request.
-		resp.Request = req
-	}
-	return resp, nil
-}
-
-const (
-	causeBody  = "The request's body could not be read"
-	adviceBody = "Check the source of the body"
-)
-
-var errGetBody = errors.New("httptransport: GetBody failed")
-
-func renewBody(out *http.Request) *policy.Failure {
-	body, err := out.GetBody()
+// handOver readies the last response for the caller of req. err is nil for a success.
+func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 	if err != nil {
-		return &policy.Failure{
-			Err: fmt.Errorf("%w: %w", errGetBody, err), Code: codes.Unknown, Fate: policy.NotSent,
-			Final: true, Cause: causeBody, Advice: adviceBody,
-		}
+		stopped, _ := errors.AsType[*retry.Error](err)
+		resp.Request = cmp.Or(resp.Request, req).WithContext(&verdict{req.Context(), resp, stopped, x.transport})
 	}
-	out.Body = body
+	var outer *layer.Attempt
+	if err == nil && !isRead(req.Method) {
+		outer = x.attemptAroundWrite()
+	}
+	if outer != nil && isResultElsewhere(resp) {
+		outer.AddUnrepeatable(1, false) // The client may fail before it has the result.
+	}
+	// An upgraded connection no longer depends on a context, and must stay a writer.
+	if resp.Body == nil || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
+		return
+	}
+	if d := newDownload(x, resp); d != nil {
+		resp.Body = d
+	} else if release := x.detach(); release != nil {
+		resp.Body = &releasingBody{resp.Body, release}
+	}
+	if outer != nil {
+		resp.Body = &resultBody{ReadCloser: resp.Body, attempt: outer}
+	}
+}
+
+// attemptAroundWrite returns the outer layer's attempt, if there is one and the call is a write.
+func (x *exchange) attemptAroundWrite() *layer.Attempt {
+	if outer := layer.Of(x.req.Context()).Enclosing(); outer != nil && !x.call.Repeats(policy.FateUnknown) {
+		return outer
+	}
 	return nil
+}
+
+// detach takes the call's contexts out of end's reach. The result is nil if it made none.
+func (x *exchange) detach() (release context.CancelFunc) {
+	if x.ownContext {
+		x.call, release = x.transport.engine.Detach(x.call)
+	}
+	cancel, others := x.cancel, release
+	switch x.cancel = nil; {
+	case cancel == nil:
+		return others
+	case others == nil:
+		return cancel
+	}
+	return func() { cancel(); others() }
 }

@@ -11,7 +11,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/retry/retry"
 	"github.com/retry/retry/policy"
 )
 
@@ -24,25 +23,34 @@ const (
 
 func isFailure(resp *http.Response) bool { return resp.StatusCode >= http.StatusBadRequest }
 
-// inspect describes a failing response. It peeks at the body only if that could
-// change the engine's decision.
-func (x *exchange) inspect(ctx context.Context, resp *http.Response, seen *preview) policy.Failure {
-	if !needsBody(&x.call, resp.StatusCode) {
-		if failure := x.transport.describe(resp, nil, x.call.Now()); !x.call.NeedsDetails(failure.Code) {
-			return failure
+// inspect describes a failing response, and returns it or a copy that takes its
+// place. It peeks at the body only if that could change the engine's decision.
+func (x *exchange) inspect(ctx context.Context, resp *http.Response, seen *preview) (*http.Response, policy.Failure) {
+	if !x.needsBody(resp.StatusCode) {
+		if failure := x.transport.describe(resp, nil, x.call.Now()); !failure.Transient && !x.transport.engine.NeedsDetails(x.call, failure.Code) {
+			return resp, failure
 		}
 	}
+	before := *resp
+	before.Trailer = resp.Trailer.Clone()
 	*seen = peek(ctx, resp)
-	return x.transport.describe(resp, seen.head, x.call.Now())
+	failure := x.transport.describe(resp, seen.head, x.call.Now())
+	if !seen.reading {
+		return resp, failure
+	}
+	// The base fills in resp.Trailer from the read that is still under way.
+	own := new(before)
+	own.Body = &trailerCopier{ReadCloser: resp.Body, from: &resp.Trailer, to: &own.Trailer}
+	return own, failure
 }
 
-func needsBody(call *retry.Call, status int) bool {
+func (x *exchange) needsBody(status int) bool {
 	if policy.NeedsBody(status) {
 		return true
 	}
 	// Codes that share a status are told apart by the body.
 	for code := codes.Canceled; code <= codes.Unauthenticated; code++ {
-		if policy.Lookup(code).HTTPStatus == status && call.NeedsDetails(code) {
+		if policy.Lookup(code).HTTPStatus == status && x.transport.engine.NeedsDetails(x.call, code) {
 			return true
 		}
 	}
@@ -51,8 +59,9 @@ func needsBody(call *retry.Call, status int) bool {
 
 // preview is the start of a response's body.
 type preview struct {
-	head  []byte
-	whole bool
+	head []byte
+	// whole says that head is all of it, and reading that a read is still under way.
+	whole, reading bool
 }
 
 // peek reads the start of resp's body, and replaces the body with one that still
@@ -61,7 +70,7 @@ func peek(ctx context.Context, resp *http.Response) preview {
 	if resp.Body == nil || resp.Body == http.NoBody {
 		return preview{whole: true}
 	}
-	t := &tape{source: resp.Body, limit: maxPeek, length: resp.ContentLength, final: true}
+	t := &spool{source: resp.Body, limit: maxPeek, length: resp.ContentLength, final: true}
 	// The source heeds the request's context by itself.
 	resp.Body = t.open(context.Background())
 
@@ -77,7 +86,7 @@ func peek(ctx context.Context, resp *http.Response) preview {
 	if t.err != nil && n < cap(t.recorded)/2 {
 		t.recorded = bytes.Clone(t.recorded) // It is kept throughout the wait.
 	}
-	return preview{head: t.recorded[:n:n], whole: t.err != nil && !isBreak(t.err)}
+	return preview{head: t.recorded[:n:n], whole: t.err != nil && !isBreak(t.err), reading: t.filling}
 }
 
 // shelve closes resp, which frees its connection for the wait. If the preview is

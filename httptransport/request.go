@@ -2,27 +2,74 @@ package httptransport
 
 import (
 	"context"
+	"io"
 	"net/http"
-	"net/url"
 	"reflect"
 	"strings"
+
+	"github.com/retry/retry/policy"
 )
 
 // request answers the engine's questions about an http.Request.
 type request http.Request
 
-// Idempotent follows RFC 9110, section 9.2.2, and the Idempotency-Key draft.
-func (r *request) Idempotent(string) bool {
-	if isRead(r.Method) || r.Method == http.MethodPut || r.Method == http.MethodDelete || r.Method == "QUERY" {
-		return true
-	}
-	for name, values := range r.Header {
-		// To net/http, a key with no values marks the request without being sent.
-		if isIdempotencyKey(name) && (len(values) == 0 || strings.TrimSpace(values[0]) != "") {
-			return true
+// Effect implements retry.Request.
+func (r *request) Effect(string) policy.Effect {
+	// GetBody is not known to be harmless before the body has been sent, unless it is net/http's own.
+	_, inMemory := sizeInMemory(r.Body)
+	return r.effect(func() []byte { return r.copyOfBody(inMemory) })
+}
+
+func (r *request) effect(body func() []byte) policy.Effect {
+	effect := policy.HTTPEffect((*http.Request)(r), body)
+	// http.Client follows 301, 302 and 303 with a GET, once the write has run.
+	for hop := r.Response; effect == policy.Read && hop != nil && hop.Request != nil; hop = hop.Request.Response {
+		if isResultElsewhere(hop) && (*request)(hop.Request).Effect("") == policy.Write {
+			return policy.ReadAfterWrite
 		}
 	}
-	return false
+	return effect
+}
+
+func isResultElsewhere(resp *http.Response) bool {
+	return resp.StatusCode >= http.StatusMovedPermanently && resp.StatusCode <= http.StatusSeeOther
+}
+
+// copyOfBody returns nil unless it can get all of the body, and that is small.
+func (r *request) copyOfBody(allowed bool) []byte {
+	if !allowed || r.GetBody == nil || r.ContentLength > maxReplay {
+		return nil
+	}
+	body, err := r.GetBody()
+	if err != nil {
+		return nil
+	}
+	defer body.Close() //nolint:errcheck // It was only read.
+	data, err := io.ReadAll(io.LimitReader(body, maxReplay+1))
+	if err != nil || len(data) > maxReplay {
+		return nil
+	}
+	return data
+}
+
+// Aborted lets the request's Cancel channel end the call's waits.
+func (r *request) Aborted() <-chan struct{} { return r.Cancel } //nolint:staticcheck // It is deprecated, but net/http obeys it.
+
+// streamedRequest is a request whose body can be looked at only once it has been sent.
+type streamedRequest struct {
+	*request
+	upload *upload
+	sent   bool
+}
+
+// Effect implements retry.Request.
+func (r *streamedRequest) Effect(string) policy.Effect {
+	return r.effect(func() []byte {
+		if r.upload != nil {
+			return r.upload.whole()
+		}
+		return r.copyOfBody(r.sent)
+	})
 }
 
 func isRead(method string) bool {
@@ -31,12 +78,6 @@ func isRead(method string) bool {
 		return true
 	}
 	return false
-}
-
-const idempotencyKey, xIdempotencyKey = "Idempotency-Key", "X-Idempotency-Key"
-
-func isIdempotencyKey(name string) bool {
-	return strings.EqualFold(name, idempotencyKey) || strings.EqualFold(name, xIdempotencyKey)
 }
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
@@ -51,46 +92,7 @@ func hasHeader(req *http.Request, name string) bool {
 	return false
 }
 
-func hostOf(u *url.URL) string {
-	host, cut := strings.CutSuffix(u.Host, ":443")
-	if !cut {
-		host = strings.TrimSuffix(host, ":80")
-	}
-	return strings.ToLower(host)
-}
-
 // sameContext is a == b, which would panic on a struct that holds a slice or a map.
 func sameContext(a, b context.Context) bool {
 	return a == context.Background() && b == context.Background() || reflect.TypeOf(a).Kind() == reflect.Pointer && a == b
-}
-
-// withFields returns req with a field mask at the end of its query, unless it
-// has a mask. A redirect is left as the server wrote it, since it may be signed.
-func withFields(req *http.Request, mask string) *http.Request {
-	if req.Response != nil || hasHeader(req, "X-Goog-FieldMask") || hasFields(req.URL) {
-		return req
-	}
-	masked, u := *req, *req.URL
-	if u.RawQuery != "" && !strings.HasSuffix(u.RawQuery, "&") {
-		u.RawQuery += "&"
-	}
-	u.RawQuery += "fields=" + url.QueryEscape(mask)
-	masked.URL = &u
-	return &masked
-}
-
-func hasFields(u *url.URL) bool {
-	for pair := range strings.SplitSeq(u.RawQuery, "&") {
-		// Google takes its system parameters with or without a dollar sign.
-		if name := parameterName(pair); name == "fields" || name == "$fields" {
-			return true
-		}
-	}
-	return false
-}
-
-func parameterName(pair string) string {
-	name, _, _ := strings.Cut(pair, "=")
-	name, _ = url.QueryUnescape(name) // A malformed name matches nothing.
-	return name
 }

@@ -34,7 +34,7 @@ func TestFieldMask(t *testing.T) {
 			{"a=1", "a=1", header("X-Goog-FieldMask", "name")},
 			{"a=1", "a=1", http.Header{"x-goog-fieldmask": {"name"}}},
 		} {
-			server := serve(step{Status: 503}, step{})
+			server := serve(step{Status: 429}, step{})
 			req := post(t, server.URL+"/?"+c.query, retry.Fields("results.parent,results.content"))
 			req.Header = c.header
 			require.NoError(t, outcome(clientOf(t, server), req))

@@ -45,6 +45,7 @@ func outcome(client *http.Client, req *http.Request) error {
 func TestUnknownFateIsRepeatedOnlyIfIdempotent(t *testing.T) {
 	for name, fault := range map[string]step{
 		"drop": {Drop: true}, "reset": {Reset: true}, "timeout": {Stall: true}, "502": {Status: 502}, "504": {Status: 504},
+		"503": {Status: 503}, "408": {Status: 408}, "passed on": {Status: 429, Header: header(policy.PassedOnHeader, "1")},
 		"proxy": {Status: 503, Body: "upstream connect error or disconnect/reset before headers. reset reason: connection termination"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -87,7 +88,7 @@ func TestUnknownFateIsRepeatedOnlyIfIdempotent(t *testing.T) {
 
 func TestWriteIsRepeatedWhenRefusedOrNeverSent(t *testing.T) {
 	overBoth(t, func(t *testing.T, serve serveFunc) {
-		server := serve(step{Status: 429}, step{Status: 503}, step{Status: 529}, step{Status: 408}, step{})
+		server := serve(step{Status: 429}, step{Status: 503, Header: header("Retry-After", "0")}, step{Status: 529}, step{Status: 421}, step{})
 		server.Stop()
 		time.AfterFunc(2*time.Second, func() { _ = server.Restart() })
 		require.NoError(t, outcome(clientOf(t, server), post(t, server.URL)))

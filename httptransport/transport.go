@@ -7,6 +7,8 @@
 // retries run out on a response, the caller gets that response whole with a nil
 // error, as from any transport; [CheckResponse] turns it into a [*retry.Error].
 //
+// On a server, [Handler] keeps retries from multiplying between services.
+//
 // The policy is a [retry.Config], given through [WithRetrier]. Options for one
 // request go in its context, with [retry.With].
 package httptransport
@@ -16,6 +18,9 @@ import (
 	"net/http"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/option"
+	"github.com/retry/retry/internal/pattern"
+	"github.com/retry/retry/internal/private"
 )
 
 // Transport is an http.RoundTripper that retries. Make one with [New] and keep
@@ -24,6 +29,7 @@ import (
 type Transport struct {
 	base    http.RoundTripper
 	retrier *retry.Retrier
+	engine  private.Engine[retry.Call, retry.Target]
 }
 
 // Option sets up a [Transport].
@@ -40,14 +46,11 @@ func New(base http.RoundTripper, opts ...Option) *Transport {
 		base = http.DefaultTransport
 	}
 	t := &Transport{base: base}
-	for _, opt := range opts {
-		if opt != nil {
-			opt(t)
-		}
-	}
+	option.Apply(t, opts)
 	if t.retrier == nil {
 		t.retrier, _ = retry.New(retry.Config{}) // The zero Config is valid.
 	}
+	t.engine = private.EngineOf(t.retrier)
 	return t
 }
 
@@ -60,29 +63,43 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	var x exchange
 	x.transport, x.req = t, req
+	returned := false
+	defer func() { x.end(returned) }()
 	x.call.Begin(req.Context(), t.retrier, &retry.Target{
 		Protocol:  retry.HTTP,
-		Host:      hostOf(req.URL),
+		Host:      pattern.Host(req.URL.Host),
 		Verb:      cmp.Or(req.Method, http.MethodGet),
 		Method:    cmp.Or(req.URL.Path, "/"),
-		Request:   (*request)(req),
+		Request:   x.prepareBody(),
 		Streaming: true,
 	})
-	defer x.end()
 	if mask, _ := x.call.FieldMask(); mask != "" {
 		x.req = withFields(req, mask)
 	}
-	if hasBody(req) && req.GetBody == nil {
-		x.upload = newUpload(req)
-	}
 
 	resp, err := x.run()
-	if resp == nil {
+	if returned = true; resp == nil {
 		x.upload.cut()
 		return nil, err
 	}
 	x.handOver(resp, req, err)
 	return resp, nil
+}
+
+// prepareBody makes a body that can be read only once fit to be sent again, and
+// returns the request as the engine is to see it.
+func (x *exchange) prepareBody() retry.Request {
+	req := x.req
+	if !hasBody(req) {
+		return (*request)(req)
+	}
+	if req.GetBody == nil {
+		x.upload = newUpload(req)
+	} else if _, inMemory := sizeInMemory(req.Body); inMemory {
+		return (*request)(req)
+	}
+	x.streamed = &streamedRequest{request: (*request)(req), upload: x.upload}
+	return x.streamed
 }
 
 // CloseIdleConnections passes the call on to the base, which is how

@@ -3,7 +3,6 @@ package httptransport
 import (
 	"bytes"
 	"io"
-	"maps"
 	"net/http"
 	"reflect"
 	"strings"
@@ -15,7 +14,7 @@ const maxReplay = 1 << 20
 // upload gives each attempt its own pass over a body that can be read only once.
 // Those of its methods that follow an attempt do nothing on a nil upload.
 type upload struct {
-	tape
+	spool
 	// trailer is the caller's, which the source may write to until it ends, and
 	// announced is a copy from before it was first read.
 	trailer, announced http.Header
@@ -26,7 +25,7 @@ type upload struct {
 func newUpload(req *http.Request) *upload {
 	u := &upload{
 		// It takes a read beyond maxReplay to find that the body ends there.
-		tape:    tape{source: req.Body, limit: maxReplay + 1, length: req.ContentLength},
+		spool:   spool{source: req.Body, limit: maxReplay + 1, length: req.ContentLength},
 		trailer: req.Trailer, announced: req.Trailer.Clone(),
 	}
 	if size, ok := sizeInMemory(req.Body); ok && size <= maxReplay {
@@ -62,8 +61,9 @@ func (u *upload) attach(out *http.Request) {
 	}
 	out.Body = u.open(out.Context())
 	if u.trailer != nil {
+		// Attempts can't share the caller's map, as a later one would list it while the source writes to it.
 		out.Trailer = u.announced.Clone()
-		out.Body = &trailerCopier{ReadCloser: out.Body, from: u.trailer, to: out.Trailer}
+		out.Body = &trailerCopier{ReadCloser: out.Body, from: &u.trailer, to: &out.Trailer}
 	}
 }
 
@@ -77,6 +77,16 @@ func (u *upload) pause() bool {
 	defer u.mu.Unlock()
 	u.paused = true
 	return !u.final && !isBreak(u.err)
+}
+
+// whole returns the body if all of it has been recorded.
+func (u *upload) whole() []byte {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.err != io.EOF && (u.length <= 0 || int64(len(u.recorded)) != u.length) { //nolint:errorlint // A wrapped EOF is no proper end.
+		return nil
+	}
+	return u.recorded
 }
 
 // broken reports whether the source has failed.
@@ -101,18 +111,3 @@ func (u *upload) finish() { _ = u.update(func() { u.final = true }) }
 
 // isBreak reports whether a Read's error is other than the proper end.
 func isBreak(err error) bool { return err != nil && err != io.EOF } //nolint:errorlint // A wrapped EOF is no proper end.
-
-// trailerCopier fills in an attempt's trailer when the body ends. Attempts can't
-// share the caller's map, as a later one would list it while the source writes to it.
-type trailerCopier struct {
-	io.ReadCloser
-	from, to http.Header
-}
-
-func (c *trailerCopier) Read(p []byte) (int, error) {
-	n, err := c.ReadCloser.Read(p)
-	if err == io.EOF {
-		maps.Copy(c.to, c.from)
-	}
-	return n, err
-}

@@ -28,7 +28,7 @@ func lastBody(server *retrytest.Server) []byte { return server.Requests()[server
 func TestRefusalBeforeALargeUploadIsRead(t *testing.T) {
 	overBoth(t, func(t *testing.T, serve serveFunc) {
 		data := noise(4 * mebibyte)
-		server := serve(step{Status: 503, Unread: true}, step{Status: 503, Unread: true}, step{})
+		server := serve(step{Status: 429, Unread: true}, step{Status: 429, Unread: true}, step{})
 		req := newRequest(t.Context(), t, http.MethodPut, server.URL+"/a?b=c", bytes.NewReader(data))
 		before, body := req.Clone(req.Context()), req.Body
 
@@ -48,7 +48,7 @@ func TestOneShotBodyIsReplayedUpToTheLimit(t *testing.T) {
 			t.Run(strconv.Itoa(size)+"/declared="+strconv.FormatBool(declared), func(t *testing.T) {
 				overBoth(t, func(t *testing.T, serve serveFunc) {
 					data := noise(size)
-					server := serve(step{Status: 503}, step{Drop: true}, step{})
+					server := serve(step{Status: 429}, step{Drop: true}, step{})
 					body := &source{Reader: bytes.NewReader(data)}
 					req := newRequest(t.Context(), t, http.MethodPut, server.URL, body)
 					if declared {
@@ -77,7 +77,7 @@ func TestBytesWithoutGetBodyAreReplayed(t *testing.T) {
 		for _, body := range []io.Reader{
 			strings.NewReader("data"), bytes.NewReader([]byte("data")), bytes.NewBufferString("data"), bufio.NewReader(strings.NewReader("data")),
 		} {
-			server := serve(step{Status: 503}, step{})
+			server := serve(step{Status: 429}, step{})
 			require.NoError(t, outcome(clientOf(t, server), newRequest(t.Context(), t, http.MethodPost, server.URL, io.NopCloser(body))))
 			require.Equal(t, "data", string(server.Requests()[0].Body))
 			require.Equal(t, "data", string(server.Requests()[1].Body))
@@ -88,7 +88,7 @@ func TestBytesWithoutGetBodyAreReplayed(t *testing.T) {
 func TestLargeOneShotBodyIsRetriedIfLittleWasRead(t *testing.T) {
 	overBoth(t, func(t *testing.T, serve serveFunc) {
 		data := noise(3 * mebibyte)
-		server := serve(step{Status: 503, Unread: true}, step{})
+		server := serve(step{Status: 429, Unread: true}, step{})
 		base := server.Transport()
 		base.ExpectContinueTimeout = time.Minute
 		body := &source{Reader: bytes.NewReader(data)}
@@ -106,7 +106,7 @@ func TestEarlyRefusalNeverSplicesAOneShotBody(t *testing.T) {
 	overBoth(t, func(t *testing.T, serve serveFunc) {
 		for size := mebibyte / 2; size <= 2*mebibyte; size += mebibyte / 4 {
 			data := noise(size)
-			server := serve(step{Status: 503, Unread: true}, step{})
+			server := serve(step{Status: 429, Unread: true}, step{})
 			body := &source{Reader: bytes.NewReader(data)}
 			resp, err := clientOf(t, server).Do(newRequest(t.Context(), t, http.MethodPut, server.URL, body))
 			switch {
@@ -127,7 +127,7 @@ func TestEarlyRefusalNeverSplicesAOneShotBody(t *testing.T) {
 
 func TestSlowPipeIsSentAtOnceAndRetriedWhileBlocked(t *testing.T) {
 	overBoth(t, func(t *testing.T, serve serveFunc) {
-		server := serve(step{Status: 503, Body: "busy", Unread: true, Delay: time.Second}, step{})
+		server := serve(step{Status: 429, Body: "busy", Unread: true, Delay: time.Second}, step{})
 		r, w := io.Pipe()
 		go func() {
 			_, _ = io.WriteString(w, "first ")
@@ -145,7 +145,7 @@ func TestSlowPipeIsSentAtOnceAndRetriedWhileBlocked(t *testing.T) {
 }
 
 func TestPipeThatNeverFillsDoesNotHangTheCall(t *testing.T) {
-	for name, answer := range map[string]step{"refused": {Status: 503, Body: "busy", Unread: true}, "timed out": {}} {
+	for name, answer := range map[string]step{"refused": {Status: 429, Body: "busy", Unread: true}, "timed out": {}} {
 		t.Run(name, func(t *testing.T) {
 			overBoth(t, func(t *testing.T, serve serveFunc) {
 				server := serve(answer)
@@ -169,7 +169,7 @@ func TestPipeThatNeverFillsDoesNotHangTheCall(t *testing.T) {
 
 func TestFullDuplexKeepsSendingAfterTheResponse(t *testing.T) {
 	overBoth(t, func(t *testing.T, serve serveFunc) {
-		server := serve(step{Status: 503, Unread: true}, step{}, retrytest.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		server := serve(step{Status: 429, Unread: true}, step{}, retrytest.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			control := http.NewResponseController(w)
 			assert.NoError(t, control.EnableFullDuplex())
 			for buf := make([]byte, 4); ; {
@@ -196,7 +196,7 @@ func TestFullDuplexKeepsSendingAfterTheResponse(t *testing.T) {
 
 func TestRequestTrailersFollowEachAttempt(t *testing.T) {
 	overBoth(t, func(t *testing.T, serve serveFunc) {
-		server := serve(step{Status: 503, Unread: true}, step{Status: 503}, step{}, retrytest.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		server := serve(step{Status: 429, Unread: true}, step{Status: 429}, step{}, retrytest.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
 			_, _ = io.WriteString(w, string(body)+r.Trailer.Get("Checksum"))
 		})))
@@ -245,7 +245,7 @@ func TestBodyThatTheBaseClosedAndThenReadIsSentAgain(t *testing.T) {
 
 func TestFailingGetBodyLeavesTheLastResponse(t *testing.T) {
 	over(t, func(t *testing.T, serve serveFunc) {
-		server := serve(step{Status: 503, Body: "busy"})
+		server := serve(step{Status: 429, Body: "busy"})
 		gone := errors.New("the file is gone")
 		req := post(t, server.URL)
 		req.GetBody = func() (io.ReadCloser, error) { return nil, gone }
@@ -275,7 +275,7 @@ func TestBodyIsClosedWhenNothingIsSent(t *testing.T) {
 
 func TestRedirectRepeatsAPost(t *testing.T) {
 	overBoth(t, func(t *testing.T, serve serveFunc) {
-		server := serve(step{Status: 307, Header: header("Location", "/moved")}, step{Status: 503}, step{})
+		server := serve(step{Status: 307, Header: header("Location", "/moved")}, step{Status: 429}, step{})
 		require.Equal(t, "ok", text(t, do(t, clientOf(t, server), post(t, server.URL))))
 		require.Equal(t, "/moved", server.Requests()[2].Path)
 		require.Equal(t, "order", string(lastBody(server)))

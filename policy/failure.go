@@ -14,10 +14,12 @@ const (
 	// FateUnknown means that the server may have acted. Only an idempotent
 	// call is repeated.
 	FateUnknown Fate = iota
-	// NotSent means that nothing reached the server. Any call is repeated.
+	// NotSent means that nothing reached the server, or that the protocol
+	// guarantees that it was not processed. Any call is repeated.
 	NotSent
-	// Refused means that the server itself turned the attempt away. Any call
-	// is repeated unless it is marked at-most-once.
+	// Refused means that a rate limit stopped the attempt, or that the server
+	// invited a retry in a header or trailer. Any call is repeated unless it is
+	// marked at-most-once.
 	Refused
 )
 
@@ -33,6 +35,12 @@ type Failure struct {
 	// Final means that no retry can help, whatever the table says: a daily
 	// quota is spent, say, or a certificate is bad.
 	Final bool
+	// Transient is its opposite: a retry can help though the default table stops.
+	Transient bool
+	// Answered means that this failure is the server's whole answer. It is false
+	// for a lost connection, a gateway's 502 or 504, an error that follows gRPC
+	// headers, a tool's error, and a failure that the server passed on from another.
+	Answered bool
 	// Unrecognized means that Code is Unknown because Err is of no known kind.
 	Unrecognized bool
 	// HTTPStatus is the response's status, or 0 if there was none.

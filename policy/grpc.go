@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -11,53 +12,59 @@ import (
 )
 
 // FromGRPC describes the error of a gRPC call, given the call's trailer, which
-// may be nil. UNAVAILABLE and RESOURCE_EXHAUSTED are [Refused] unless their
-// text or a proxy's trailer shows doubt. A caller that knows whether the request
-// was sent and whether the server answered should correct Fate.
+// may be nil. It takes the error to have come before any header. A caller that
+// knows better, or knows that nothing was sent, should correct Fate and Answered.
 func FromGRPC(err error, trailer metadata.MD) Failure {
 	f := FromError(err)
-	if f.Code == codes.Unavailable && f.Wait == 0 && mayBeErrorPage(status.Convert(err).Message(), trailer) {
-		f.Fate, f.Cause, f.Advice = FateUnknown, causeGateway, adviceGateway
-	}
-	pushback := trailer["grpc-retry-pushback-ms"]
-	if err == nil || len(pushback) == 0 {
+	if err == nil || len(trailer) == 0 {
 		return f
 	}
-	if text := strings.TrimSpace(pushback[0]); len(pushback) == 1 && text != "" && strings.Trim(text, "0123456789") == "" {
-		f.Wait = max(f.Wait, parseWait(text, time.Millisecond))
-	} else if !f.Final && isPassing(f.Code) {
-		f.stop("The server asked for no retry", "Make a new call later")
-	} else {
-		f.Final = true
+	if pushback := trailer["grpc-retry-pushback-ms"]; len(pushback) > 0 {
+		f.readPushback(pushback)
+	}
+	switch {
+	case len(trailer[passedOnTrailer]) > 0:
+		f.Fate, f.Answered, f.Cause = FateUnknown, false, cmp.Or(f.Cause, causePassedOn)
+	case f.Code == codes.Unavailable &&
+		isEnvoyConnectFailure(first(trailer["server"]), len(trailer["x-envoy-upstream-service-time"]) > 0, status.Convert(err).Message()):
+		f.Fate = Refused
 	}
 	return f
 }
 
-// mayBeErrorPage knows the error_page with which nginx is commonly set up to turn
-// its own 502 or 504 into UNAVAILABLE. A refusal that nginx only passes on has a
-// content-length, which few such pages have, and mostly has more to say.
-func mayBeErrorPage(message string, trailer metadata.MD) bool {
-	if server := trailer["server"]; len(server) == 0 || !containsAny(server[0], "nginx", "openresty") {
-		return false
+var passedOnTrailer = strings.ToLower(PassedOnHeader)
+
+// readPushback follows gRFC A6: anything but one number means no retry.
+func (f *Failure) readPushback(values []string) {
+	text := strings.TrimSpace(values[0])
+	switch {
+	case len(values) == 1 && text != "" && strings.Trim(text, "0123456789") == "":
+		f.Wait, f.Fate = max(f.Wait, parseWait(text, time.Millisecond)), Refused
+	case !f.Final && isPassing(f.Code):
+		f.stop("The server asked for no retry", "Make a new call later")
+	default:
+		f.Final = true
 	}
-	return len(trailer["content-length"]) == 0 || message == "" || strings.Contains(strings.ToLower(message), "unavailable")
 }
 
 func fromStatus(st *status.Status) Failure {
-	f := Failure{Code: st.Code()}
+	f := Failure{Code: st.Code(), Answered: true}
 	r := readStatus(st)
 	text := r.message
 	switch f.Code {
 	case codes.Unavailable, codes.Unknown:
 		if proxy := proxyStatus(text); isPassing(codeOfStatus(proxy)) {
 			f.Code, f.HTTPStatus = codeOfStatus(proxy), proxy
+			if f.readFate(nil, ""); f.Fate == NotSent {
+				f.Fate = FateUnknown // This is text, which a handler may have passed on.
+			}
+		}
+		if f.Code == codes.Unavailable {
+			f.readDialText(text)
 		}
 	case codes.Internal:
 		if containsAny(text, "RST_STREAM", "Received Rst Stream") {
-			f.Code = codes.Unavailable
-			f.Cause = "The stream was reset"
-			r.apply(&f)
-			return f
+			f.Code, f.Answered, f.Cause = codes.Unavailable, false, "The stream was reset"
 		}
 	case codes.ResourceExhausted:
 		// The texts of Go, C++ and Java. The handler may have run.
@@ -65,10 +72,7 @@ func fromStatus(st *status.Status) Failure {
 			f.stop("A message is over the size limit", "Send or ask for less, or raise the limit")
 			return f
 		}
-	}
-	f.settleFate(text)
-	if f.Code == codes.Unavailable {
-		f.readDialText(text)
+		f.Fate = Refused
 	}
 	r.apply(&f)
 	return f
@@ -98,5 +102,5 @@ func (f *Failure) readDialText(text string) {
 	default:
 		return
 	}
-	f.Fate = FateUnknown
+	f.Fate, f.Answered = FateUnknown, false
 }

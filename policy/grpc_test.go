@@ -51,7 +51,7 @@ func TestProxyStatusBehindARealGRPCClient(t *testing.T) {
 	for code, want := range map[int]verdict{
 		429: throttled(0),
 		502: lost,
-		503: {code: codes.Unavailable, fate: policy.Refused},
+		503: {code: codes.Unavailable},
 		504: {code: codes.DeadlineExceeded},
 		529: {code: codes.Unavailable, fate: policy.Refused},
 		500: {code: codes.Unknown},
@@ -79,39 +79,36 @@ func TestTransportFaultsOfARealGRPCClient(t *testing.T) {
 	}
 }
 
-func TestStatusTextOnlyCastsDoubt(t *testing.T) {
-	for text, fate := range map[string]policy.Fate{
-		"restarting":                     policy.Refused,
-		"etcdserver: no leader":          policy.Refused,
-		"etcdserver: server stopped":     policy.FateUnknown,
-		envoyText:                        policy.FateUnknown,
-		"error reading from server: EOF": policy.FateUnknown,
-		"closing transport due to: x, received prior goaway":                     policy.FateUnknown,
-		`connection error: desc = "transport: Error while dialing: refused"`:     policy.FateUnknown,
-		"stream terminated by RST_STREAM with error code: ENHANCE_YOUR_CALM":     policy.FateUnknown,
-		"unexpected HTTP status code received from server: 503 (); " + envoyText: policy.FateUnknown,
+func TestUnavailableProvesNothingWhateverItSays(t *testing.T) {
+	for _, text := range []string{
+		"restarting", "etcdserver: no leader", "etcdserver: server stopped", envoyText, envoyNeverConnected, "error reading from server: EOF",
+		"closing transport due to: x, received prior goaway", `connection error: desc = "transport: Error while dialing: refused"`,
+		"stream terminated by RST_STREAM with error code: REFUSED_STREAM",
+		"unexpected HTTP status code received from server: 503 (); " + envoyText,
+		"unexpected HTTP status code received from server: 421 ()",
 	} {
-		assert.Equal(t, verdict{code: codes.Unavailable, fate: fate}, verdictOf(policy.FromGRPC(status.Error(codes.Unavailable, text), nil)), text)
+		for _, trailer := range []metadata.MD{nil, metadata.Pairs("server", "nginx"), metadata.Pairs("content-type", "application/grpc")} {
+			assert.Equal(t, verdict{code: codes.Unavailable}, verdictOf(policy.FromGRPC(status.Error(codes.Unavailable, text), trailer)), text)
+		}
 	}
 	assert.Equal(t, verdict{code: codes.Internal}, verdictOf(policy.FromGRPC(status.Error(codes.Internal, "connection reset"), nil)))
 }
 
-func TestNginxErrorPageIsNoRefusal(t *testing.T) {
-	bare, sized := metadata.Pairs("server", "nginx/1.22.1"), metadata.Pairs("server", "nginx", "content-length", "0")
+func TestTrailersThatProveOrDisprove(t *testing.T) {
 	for _, c := range []struct {
+		code    codes.Code
 		message string
 		trailer metadata.MD
 		want    policy.Fate
 	}{
-		{"unavailable", bare, policy.FateUnknown},
-		{"try later", bare, policy.FateUnknown},
-		{"", sized, policy.FateUnknown},
-		{"Upstream Unavailable", sized, policy.FateUnknown},
-		{"draining", sized, policy.Refused},
-		{"unavailable", metadata.Pairs("content-type", "application/grpc"), policy.Refused},
+		{codes.Unavailable, "", metadata.Pairs("grpc-retry-pushback-ms", "0"), policy.Refused},
+		{codes.Unavailable, "", metadata.Pairs("grpc-retry-pushback-ms", "0", policy.PassedOnHeader, "1"), policy.FateUnknown},
+		{codes.ResourceExhausted, "", metadata.Pairs(policy.PassedOnHeader, "1"), policy.FateUnknown},
+		{codes.Unavailable, envoyNeverConnected, metadata.Pairs("server", "istio-envoy"), policy.Refused},
+		{codes.Unavailable, envoyNeverConnected, metadata.Pairs("server", "envoy", "x-envoy-upstream-service-time", "3"), policy.FateUnknown},
+		{codes.Unavailable, envoyText, metadata.Pairs("server", "envoy"), policy.FateUnknown},
 	} {
-		f := policy.FromGRPC(status.Error(codes.Unavailable, c.message), c.trailer)
-		assert.Equal(t, verdict{code: codes.Unavailable, fate: c.want}, verdictOf(f), "%q", c.message)
+		assert.Equal(t, c.want, policy.FromGRPC(status.Error(c.code, c.message), c.trailer).Fate, c)
 	}
 }
 

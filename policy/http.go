@@ -10,12 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 )
 
-const (
-	statusOverloaded = 529
-
-	causeGateway  = "A gateway got no valid answer from the server"
-	adviceGateway = "Check the server behind the gateway"
-)
+const statusOverloaded = 529
 
 // ResponseError is an HTTP response that reports a failure.
 type ResponseError struct {
@@ -33,7 +28,7 @@ func (e *ResponseError) Error() string {
 // NeedsBody reports whether a body can change what the default table decides
 // for status: whether to retry, whether that is safe, or how long to wait.
 func NeedsBody(status int) bool {
-	return status == http.StatusForbidden || isPassing(codeOfStatus(status))
+	return status == http.StatusBadRequest || status == http.StatusForbidden || isPassing(codeOfStatus(status))
 }
 
 // FromHTTP describes a response. The body may be nil, cut short or not JSON;
@@ -53,6 +48,10 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 	}
 	var r report
 	r.addJSON(parseJSON(body))
+	if kind := first(header["X-Amzn-Errortype"]); kind != "" {
+		kind, _, _ = strings.Cut(kind, ":")
+		r.addSymbol(kind)
+	}
 	var left tightest
 	left.read(header, now)
 	spent := left.found && left.Remaining == 0
@@ -67,6 +66,8 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 		if r.shortage == unspecified && !spent && f.Wait == 0 && r.wait == 0 {
 			r.shortage = allotmentSpent
 		}
+	case status == http.StatusBadRequest && r.shortage == throttled && r.code == codes.ResourceExhausted:
+		f.Code = r.code
 	case r.code == codes.OK:
 	case Lookup(r.code).HTTPStatus == status, isPassing(f.Code) && isPassing(r.code):
 		f.Code = r.code
@@ -77,47 +78,9 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 			f.Quota = left.Quota
 		}
 	}
-	f.settleFate(body)
+	f.readFate(header, body)
 	r.apply(&f)
 	return f
-}
-
-// settleFate marks f as Refused unless its status, code or text leaves doubt.
-func (f *Failure) settleFate(text string) {
-	switch {
-	case !isPassing(f.Code):
-	case f.HTTPStatus == http.StatusBadGateway:
-		f.Cause, f.Advice = causeGateway, adviceGateway
-	case f.HTTPStatus == http.StatusGatewayTimeout:
-	case f.Code == codes.DeadlineExceeded && f.HTTPStatus != http.StatusRequestTimeout:
-	case showsBrokenConnection(text, f.Code):
-		f.Cause = "A connection failed on the way to the server, or beyond it"
-	default:
-		f.Fate = Refused
-	}
-}
-
-// showsBrokenConnection reports whether text passes on a transport's failure.
-// Text can only cast doubt: even "connection refused" may come from a call
-// that a handler made after its own write.
-func showsBrokenConnection(text string, code codes.Code) bool {
-	text = strings.ToLower(text)
-	return containsAny(text,
-		// Envoy
-		"upstream connect error", "reset before headers", "reset reason", "upstream request timeout", "upstream reset",
-		// gRPC, in Go and other languages
-		"error reading from server", "closing transport", "transport is closing", "connection error", "rst_stream",
-		"goaway", "keepalive ping", "keepalive watchdog", "socket closed", "io exception", "network closed",
-		// etcd says this of a write that it has already proposed.
-		"etcdserver: server stopped",
-		// Operating systems and HTTP clients
-		"connection reset", "connection refused", "connection closed", "connection terminat", "connection lost",
-		"connection timed out", "broken pipe", "unexpected eof", ": eof", "i/o timeout", "econnreset", "socket hang up",
-		"forcibly closed", "closed network connection", "prematurely closed",
-		// Varnish, Fastly and Heroku answer 503 when the backend stalls or drops.
-		"backend fetch failed", "backend read error", "first byte timeout", "herokucdn.com/error-pages/application-error",
-	) || code == codes.Unavailable && (text == "eof" ||
-		containsAny(text, "bad gateway", "gateway timeout", "gateway time-out", "deadline exceeded", "timed out", "<h1>timeout</h1>"))
 }
 
 // isPassing reports whether the default table retries code.
@@ -146,7 +109,7 @@ func codeOfStatus(status int) codes.Code {
 		return codes.ResourceExhausted
 	case statusClientClosedRequest:
 		return codes.Canceled
-	case http.StatusBadGateway, http.StatusServiceUnavailable, statusOverloaded:
+	case http.StatusMisdirectedRequest, http.StatusTooEarly, http.StatusBadGateway, http.StatusServiceUnavailable, statusOverloaded:
 		return codes.Unavailable
 	}
 	switch status / 100 {

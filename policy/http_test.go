@@ -121,9 +121,9 @@ func TestResponsesGetTheirCodeAndFate(t *testing.T) {
 		{400, "", googleError(), verdict{code: codes.InvalidArgument}},
 		{409, "", `{"error":{"status":"ALREADY_EXISTS"}}`, verdict{code: codes.AlreadyExists}},
 		{500, "", "", verdict{code: codes.Internal}},
-		{408, "", "", verdict{code: codes.DeadlineExceeded, fate: policy.Refused}},
+		{408, "", "", verdict{code: codes.DeadlineExceeded}},
 		{529, "", `{"type":"error","error":{"type":"overloaded_error"}}`, verdict{code: codes.Unavailable, fate: policy.Refused}},
-		{503, "", "no healthy upstream", verdict{code: codes.Unavailable, fate: policy.Refused}},
+		{503, "", "no healthy upstream", verdict{code: codes.Unavailable}},
 		{503, "", envoyText, verdict{code: codes.Unavailable}},
 		{503, "", "<h1>Error 503 Backend fetch failed</h1>", verdict{code: codes.Unavailable}},
 		{503, "", `{"code":14,"message":"error reading from server: EOF"}`, verdict{code: codes.Unavailable}},
@@ -207,7 +207,7 @@ func TestOnlyStatusesThatMayBeRetriedNeedTheBody(t *testing.T) {
 			need = append(need, status)
 		}
 	}
-	assert.Equal(t, []int{403, 408, 429, 502, 503, 504, 529}, need)
+	assert.Equal(t, []int{400, 403, 408, 421, 425, 429, 502, 503, 504, 529}, need)
 }
 
 func BenchmarkFromHTTP(b *testing.B) {

@@ -26,9 +26,9 @@ func FromJSONRPC(code int64, message string, data []byte) Failure {
 	fallback := codes.Unknown
 	switch {
 	case code == rpcParseError, code == rpcInvalidParams:
-		return Failure{Code: codes.InvalidArgument}
+		return Failure{Code: codes.InvalidArgument, Answered: true}
 	case code == rpcMethodNotFound:
-		return Failure{Code: codes.Unimplemented}
+		return Failure{Code: codes.Unimplemented, Answered: true}
 	case code == rpcInvalidRequest: // Some servers refuse anything with it.
 		fallback = codes.InvalidArgument
 	case code == rpcInternalError:
@@ -49,18 +49,18 @@ func FromToolResult(text string, structured []byte) Failure {
 	return fromMessage(report{}, text, structured, codes.Unknown)
 }
 
-// fromMessage believes fields before prose.
+// fromMessage believes fields before the message.
 func fromMessage(r report, text string, data []byte, fallback codes.Code) Failure {
 	text = clip(text)
 	r.addJSON(parseJSON(clip(data)))
-	said := readProse(text)
+	said := readMessage(text)
 	// Data that is only a string is the text of an exception, raised at any step.
 	if len(data) <= maxText && json.Unmarshal(data, &r.message) == nil && said.code == codes.OK && r.message != "" {
 		said.indirect = true
 	}
 	r.addJSON(said.embedded)
 	if said.code == codes.OK && r.message != "" {
-		inner := readProse(r.message)
+		inner := readMessage(r.message)
 		inner.indirect = inner.indirect || said.indirect
 		said = inner
 	}
@@ -78,14 +78,14 @@ func fromMessage(r report, text string, data []byte, fallback codes.Code) Failur
 	}
 
 	whole := text + "\n" + r.message
-	r.wait = cmp.Or(r.wait, proseWait(whole))
+	r.wait = cmp.Or(r.wait, waitInMessage(whole))
 	if f.Code == codes.ResourceExhausted {
 		if r.quota.Period == 0 {
-			r.addProsePeriod(whole)
+			r.addPeriodInMessage(whole)
 		}
 		gateway := r.httpStatus == http.StatusBadGateway || r.httpStatus == http.StatusGatewayTimeout ||
 			said.code == codes.Unavailable || said.code == codes.DeadlineExceeded
-		if !said.indirect && !gateway && !mentionsWork(whole) && !showsBrokenConnection(whole, f.Code) {
+		if !said.indirect && !gateway && !mentionsWork(whole) {
 			f.Fate = Refused
 		}
 	}

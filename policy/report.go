@@ -3,14 +3,11 @@ package policy
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 )
 
 const (
@@ -50,7 +47,7 @@ func (r *report) apply(f *Failure) {
 	if f.Code != codes.ResourceExhausted {
 		return
 	}
-	// Gemini omits a quotaValue of 0, as proto3 does, and says so only in prose.
+	// Gemini omits a quotaValue of 0, as proto3 does, and says so only in its message.
 	if r.quota.Name != "" && r.quota.Limit == 0 && containsAny(r.message+"\n", ", limit: 0\n", ", limit: 0,") {
 		r.shortage = zeroQuota
 	}
@@ -134,60 +131,6 @@ func cleanName(name string) string {
 	}, name))
 }
 
-// addDetail reads one google.rpc detail. Unknown types are skipped.
-func (r *report) addDetail(detail node) {
-	typeURL := detail.get("@type").text
-	switch typeURL[strings.LastIndexByte(typeURL, '/')+1:] {
-	case "google.rpc.RetryInfo":
-		delay := detail.get("retrydelay")
-		r.wait = max(r.wait, parseWait(cmp.Or(delay.text, delay.get("seconds").text), time.Second))
-	case "google.rpc.QuotaFailure":
-		// The subject is no name: it often holds a project or an address.
-		for _, v := range detail.get("violations").children {
-			r.addQuota(cmp.Or(v.get("quotaid").text, v.get("quotametric").text), "", v.get("quotavalue").text)
-		}
-	case "google.rpc.ErrorInfo":
-		r.addSymbol(detail.get("reason").text)
-		m := detail.get("metadata")
-		name := cmp.Or(m.get("quotalimit").text, m.get("quotametric").text)
-		if unit, limit := m.get("quotaunit").text, m.get("quotalimitvalue").text; name+unit+limit != "" {
-			r.addQuota(name, unit, limit)
-		}
-	}
-}
-
-// readStatus reads a gRPC status by giving its details the shape of their JSON.
-func readStatus(st *status.Status) report {
-	r := report{message: clip(st.Message())}
-	for _, detail := range st.Details() {
-		switch d := detail.(type) {
-		case *errdetails.RetryInfo:
-			r.addDetail(object("google.rpc.RetryInfo", node{key: "retrydelay", text: d.GetRetryDelay().AsDuration().String()}))
-		case *errdetails.QuotaFailure:
-			violations := node{key: "violations"}
-			for _, v := range d.GetViolations() {
-				fields := []node{{key: "quotaid", text: v.GetQuotaId()}, {key: "quotametric", text: v.GetQuotaMetric()}}
-				if v.GetQuotaValue() != 0 { // On the wire, 0 and absent look the same.
-					fields = append(fields, node{key: "quotavalue", text: strconv.FormatInt(v.GetQuotaValue(), 10)})
-				}
-				violations.children = append(violations.children, node{children: fields})
-			}
-			r.addDetail(object("google.rpc.QuotaFailure", violations))
-		case *errdetails.ErrorInfo:
-			metadata := node{key: "metadata"}
-			for key, value := range d.GetMetadata() {
-				metadata.children = append(metadata.children, node{key: fold(key), text: value})
-			}
-			r.addDetail(object("google.rpc.ErrorInfo", node{key: "reason", text: d.GetReason()}, metadata))
-		}
-	}
-	return r
-}
-
-func object(typeName string, fields ...node) node {
-	return node{children: append(fields, node{key: "@type", text: typeName})}
-}
-
 // addJSON reads an error object, one under "error", or an array of them.
 func (r *report) addJSON(n node) {
 	relayed := strings.HasPrefix(n.get("code").text, "-32")
@@ -207,7 +150,8 @@ func (r *report) addJSON(n node) {
 				r.addDetail(detail)
 			}
 		case "status", "code", "statuscode", "httpstatus", "errorcode", "type", "reason":
-			r.addSymbol(field.text)
+			// AWS's __type has a namespace before a #.
+			r.addSymbol(field.text[strings.LastIndexByte(field.text, '#')+1:])
 		case "message":
 			r.message = cmp.Or(r.message, field.text)
 		case "retryafter", "retryafterseconds", "retrydelay":

@@ -9,9 +9,24 @@ import (
 	"time"
 )
 
+// waitHeadersInMs come before Retry-After.
+var waitHeadersInMs = [...]string{"Retry-After-Ms", "X-Ms-Retry-After-Ms"}
+
+// statesWait reports whether a header says when to come back, even if that is now.
+func statesWait(header http.Header) bool {
+	for _, key := range append(waitHeadersInMs[:], "Retry-After") {
+		_, isDate := parseDate(first(header[key]))
+		_, isNumber := parseNumber(strings.TrimSuffix(firstItem(header[key]), "s"))
+		if isDate || isNumber || parseWait(firstItem(header[key]), time.Second) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // statedWait reads the first wait header that holds a usable value.
 func statedWait(header http.Header, now func() time.Time) time.Duration {
-	for _, key := range [...]string{"Retry-After-Ms", "X-Ms-Retry-After-Ms"} {
+	for _, key := range waitHeadersInMs {
 		if wait := parseWait(first(header[key]), time.Millisecond); wait > 0 {
 			return wait
 		}

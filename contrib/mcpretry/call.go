@@ -29,8 +29,10 @@ type attempt struct {
 	remote *remote
 	// tool is the name of the tool called, if any.
 	tool string
-	// needsFate asks for evidence of whether anything was sent.
-	needsFate bool
+	// write says that it must not run twice, and atMostOnce not even arrive twice.
+	write, atMostOnce bool
+	// previous is how many attempts a server may have seen before it.
+	previous int
 	// mayLogIn lets a refusal prompt the user to authorize.
 	mayLogIn bool
 	// opened, if set, is called when the server has taken the message.
@@ -65,13 +67,15 @@ func (a *attempt) method() string {
 // call takes one message through the engine.
 type call struct {
 	*message
-	engine retry.Call
-	conn   *conn
-	ctx    context.Context
+	retry retry.Call
+	conn  *conn
+	ctx   context.Context
 	// tool is the name of the tool called, and token the caller's progress token.
 	tool, token string
 	// usesAnnotations says that the user has left idempotency to the tool's annotations.
 	usesAnnotations bool
+	// begun is set once the engine has chosen the timeout.
+	begun bool
 }
 
 // send returns the result of m, an error, or both for a tool's error result.
@@ -93,11 +97,12 @@ func (c *conn) send(ctx context.Context, m *message) (json.RawMessage, error) {
 	} else if m.answer != nil {
 		retrier = nil // No limit or hold may queue it behind the call that needs it.
 	}
-	k.engine.Begin(ctx, retrier, &retry.Target{
+	k.retry.Begin(ctx, retrier, &retry.Target{
 		Protocol: retry.MCP, Host: c.host, Method: path, Request: k, Streaming: true, Unheld: m.handshake,
 		AttemptTimeout: firstTimeout, MaxAttemptTimeout: longestTimeout,
 	})
-	defer k.engine.End()
+	k.begun = true
+	defer k.retry.End()
 	return k.run()
 }
 
@@ -106,35 +111,35 @@ func (k *call) run() (json.RawMessage, error) {
 	for rebuilds := 0; ; {
 		// Waiting comes before Next, so that it holds up no other call.
 		if k.pinned == nil {
-			if err := k.conn.awaitSession(k.engine.Context()); err != nil {
+			if err := k.conn.awaitSession(k.retry.Context()); err != nil {
 				return nil, err
 			}
 		}
-		ctx, err := k.engine.Next()
+		ctx, err := k.retry.Next()
 		if err != nil {
-			if k.engine.Context().Err() != nil {
+			if k.retry.Context().Err() != nil {
 				return nil, err
 			}
-			return errorResult, err
+			return resultBeside(errorResult, err), err
 		}
 		r := k.pinned
 		if r == nil {
-			if r = k.conn.handshake.current.Load(); r.lost.Load() && k.engine.Withdraw(policy.NotSent) {
+			if r = k.conn.handshake.current.Load(); r.lost.Load() && k.conn.engine.Withdraw(&k.retry, policy.NotSent) {
 				continue
 			}
 		}
 
 		a, failure := k.try(ctx, r)
-		if allowance, ok := policy.ReadAllowance(a.header, k.engine.Now); ok {
-			k.engine.Learn(allowance)
+		if allowance, ok := policy.ReadAllowance(a.header, k.retry.Now); ok {
+			k.retry.Learn(allowance)
 		}
 		if failure == nil {
-			k.engine.Succeed()
+			k.retry.Succeed()
 			return k.succeed(a), nil
 		}
 		if a.lost && k.pinned != nil {
 			failure.Final = true
-		} else if a.lost && rebuilds < maxRebuilds && k.engine.Withdraw(policy.Refused) {
+		} else if a.lost && rebuilds < maxRebuilds && k.conn.engine.Withdraw(&k.retry, policy.Refused) {
 			rebuilds++
 			continue
 		}
@@ -143,21 +148,30 @@ func (k *call) run() (json.RawMessage, error) {
 			errorResult = a.reply.Result
 		}
 		if err := k.fail(ctx, failure); err != nil {
-			return errorResult, err
+			return resultBeside(errorResult, err), err
 		}
 	}
+}
+
+// resultBeside drops a tool's error result if the engine reports an earlier failure in its place.
+func resultBeside(result json.RawMessage, err error) json.RawMessage {
+	if stopped, ok := errors.AsType[*retry.Error](err); ok && stopped.Reason == retry.OwnConflict {
+		return nil
+	}
+	return result
 }
 
 // try makes one attempt, with a new request id.
 func (k *call) try(ctx context.Context, r *remote) (*attempt, *policy.Failure) {
 	c := k.conn
 	a := c.newAttempt(k.message, r)
-	a.tool, a.needsFate, a.mayLogIn = k.tool, !k.engine.Idempotent(), !k.background
+	a.tool, a.previous, a.mayLogIn = k.tool, k.retry.Previous(), !k.background
+	a.write, a.atMostOnce = !k.retry.Repeats(policy.FateUnknown), !k.retry.Repeats(policy.Refused)
 	limit, set := c.toolLimits[k.tool]
 	if !set {
 		limit = c.progressLimit
 	}
-	a.timer.keepAlive, a.timer.token = k.engine.KeepAlive(limit), k.token
+	a.timer.keepAlive, a.timer.token = k.retry.KeepAlive(limit), k.token
 	if req, ok := a.msg.(*jsonrpc.Request); ok && k.method == methodCallTool && k.token == "" {
 		a.timer.token = ownTokenPrefix + strconv.FormatInt(c.lastID.Add(1), 10)
 		req.Params = withProgressToken(req.Params, a.timer.token)
@@ -168,6 +182,9 @@ func (k *call) try(ctx context.Context, r *remote) (*attempt, *policy.Failure) {
 	failure := c.exchange(ctx, a)
 	if failure == nil && k.method == methodCallTool {
 		failure = readToolResult(a)
+	}
+	if failure != nil && len(a.header[policy.PassedOnHeader]) > 0 {
+		failure.Fate, failure.Answered = policy.FateUnknown, false // Whatever the reply says may be another server's word.
 	}
 	return a, failure
 }
@@ -211,32 +228,36 @@ func (k *call) succeed(a *attempt) json.RawMessage {
 }
 
 func (k *call) fail(ctx context.Context, f *policy.Failure) error {
-	if k.engine.AtMaxTimeout() && f.HTTPStatus == 0 {
+	if k.conn.engine.AtMaxTimeout(&k.retry) && f.HTTPStatus == 0 {
 		f.Final = true
 		f.Advice = "Allow more time with a retry.Rule, or with WithProgressLimit if the call reports progress"
 	}
 	if k.usesAnnotations && f.Fate == policy.FateUnknown && !f.Final && policy.Lookup(f.Code).Action != policy.Stop {
 		if _, known := k.conn.tools.lookup(k.tool); !known {
 			// The decision turns on annotations that haven't arrived.
-			k.conn.relistTools(k.engine.Context(), ctx, k.tool)
+			k.conn.relistTools(k.retry.Context(), ctx, k.tool)
 		}
 	}
-	return k.engine.Fail(*f)
+	return k.retry.Fail(*f)
 }
 
-// Idempotent implements retry.Request. The engine first asks in order to choose
-// the timeout, and asks only if the user has not marked the call.
-func (k *call) Idempotent(string) bool {
-	if k.method != methodCallTool {
-		return k.idempotent()
+// Effect implements retry.Request. The engine first asks in order to choose the
+// timeout, and does that only if the user has not marked the call.
+func (k *call) Effect(string) policy.Effect {
+	switch {
+	case k.method != methodCallTool && k.idempotent():
+		return policy.Read
+	case k.method != methodCallTool:
+		return policy.Write
 	}
-	repeatable, known := k.conn.tools.lookup(k.tool)
-	if !known && !k.usesAnnotations {
-		k.conn.awaitTools(k.ctx)
-		repeatable, _ = k.conn.tools.lookup(k.tool)
+	effect, known := k.conn.tools.lookup(k.tool)
+	if !k.begun {
+		if k.usesAnnotations = true; !known {
+			k.conn.awaitTools(k.ctx)
+			effect, _ = k.conn.tools.lookup(k.tool)
+		}
 	}
-	k.usesAnnotations = true
-	return repeatable
+	return effect
 }
 
 // Credential implements retry.Request.

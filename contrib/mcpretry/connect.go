@@ -17,13 +17,14 @@ import (
 	"maps"
 	"net/url"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/option"
+	"github.com/retry/retry/internal/pattern"
+	"github.com/retry/retry/internal/private"
 )
 
 const (
@@ -37,6 +38,7 @@ type Option func(*options)
 
 type options struct {
 	retrier       *retry.Retrier
+	engine        private.Engine[retry.Call, retry.Target]
 	session       *mcp.ClientSessionOptions
 	progressLimit time.Duration
 	toolLimits    map[string]time.Duration
@@ -122,8 +124,9 @@ func newOptions(opts []Option) (o options, err error) {
 		return o, fmt.Errorf("mcpretry: WithProgressLimit is %v; it must not be negative", shortest)
 	}
 	if o.retrier == nil {
-		o.retrier, err = retry.New(retry.Config{})
+		o.retrier, _ = retry.New(retry.Config{}) // The zero Config is valid.
 	}
+	o.engine = private.EngineOf(o.retrier)
 	return o, err
 }
 
@@ -141,13 +144,13 @@ func (c *conn) wrap(inner mcp.Transport) (mcp.Transport, error) {
 		wrapped, err := c.wrap(t.Transport)
 		return &mcp.LoggingTransport{Transport: wrapped, Writer: t.Writer}, err
 	case *mcp.StreamableClientTransport:
-		c.host, err = hostOf(t.Endpoint)
+		c.host, err = serverOf(t.Endpoint)
 		// A key that the client adds can't be seen from here, so the client stands for it.
 		c.credential = fmt.Sprintf("%s %p %p", t.Endpoint, t.HTTPClient, t.OAuthHandler)
 		c.binding = newHTTPBinding(c, t)
 		return transportFunc(func(context.Context) (mcp.Connection, error) { return c, nil }), err
 	case *mcp.SSEClientTransport:
-		c.host, err = hostOf(t.Endpoint)
+		c.host, err = serverOf(t.Endpoint)
 		keepsContext = true
 	case *mcp.CommandTransport:
 		c.host = filepath.Base(t.Command.Path)
@@ -168,11 +171,11 @@ func (c *conn) wrap(inner mcp.Transport) (mcp.Transport, error) {
 	}), err
 }
 
-func hostOf(endpoint string) (string, error) {
+func serverOf(endpoint string) (string, error) {
 	u, err := url.Parse(endpoint)
 	if err != nil || u.Scheme == "" {
 		// The parser's error would print any key in the query.
 		return "", errors.New("mcpretry: the transport's Endpoint is not a URL like https://example.com/mcp")
 	}
-	return strings.ToLower(strings.TrimSuffix(strings.TrimSuffix(u.Host, ":443"), ":80")), nil
+	return pattern.Host(u.Host), nil
 }

@@ -6,9 +6,8 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/http/httptrace"
+	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -16,6 +15,8 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/delivery"
+	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/policy"
 )
 
@@ -44,8 +45,7 @@ type httpRequest struct {
 	cancel, abort context.CancelFunc
 	detach        func() bool
 	// resume is set while the SDK authorizes, which may take a person's time.
-	resume             func()
-	dialing, connected atomic.Bool
+	resume func()
 
 	resp    *http.Response
 	header  http.Header
@@ -139,14 +139,11 @@ func (t *httpRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	// Giving up on this response must not end a login, or the request after it.
 	ctx, abort := context.WithCancel(req.Context()) //nolint:gosec // release cancels its parent.
 	t.abort = abort
-	resp, err := t.client.Do(t.prepare(req.WithContext(ctx)))
+	var tracker delivery.Tracker
+	resp, err := t.client.Do(t.prepare(req.WithContext(t.attempt.forLayersBelow(ctx, &tracker))))
 	if err != nil {
 		t.failure = readNetworkError(err)
-		if t.connected.Load() {
-			t.failure.Fate = policy.FateUnknown
-		} else if t.dialing.Load() {
-			t.failure.Fate = policy.NotSent
-		}
+		t.failure.Fate = tracker.Fate(t.failure, false)
 		return nil, errTaken
 	}
 	if t.header = resp.Header; resp.StatusCode < http.StatusMultipleChoices {
@@ -158,7 +155,11 @@ func (t *httpRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // What arrived counts.
 	timeout.Stop()
 	_ = resp.Body.Close()
-	t.failure = readRefusal(resp, body)
+	if t.failure = readRefusal(resp, body); resp.Request != nil && resp.Request.Method != t.verb {
+		// A redirect turned the POST into a GET, so this is not about the message.
+		t.failure.Fate, t.failure.Answered = policy.FateUnknown, false
+		return nil, errTaken
+	}
 	if t.attempt.remote.id != "" {
 		t.denial = readDenial(resp.StatusCode, body, t.attempt.id)
 	}
@@ -167,25 +168,29 @@ func (t *httpRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	authStatus := resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden
 	if needsAuth && authStatus && t.binding.transport.OAuthHandler != nil && t.attempt.mayLogIn && !authorized {
 		t.resume = t.binding.conn.timers.pause(&t.attempt.timer)
-		t.connected.Store(false)
-		t.dialing.Store(false)
 		resp.Body = io.NopCloser(bytes.NewReader(body))
 		return resp, nil
 	}
 	return nil, errTaken
 }
 
-func (t *httpRequest) prepare(req *http.Request) *http.Request {
-	// A retrying transport below would multiply attempts and reuse the id.
-	ctx := retry.With(req.Context(), retry.Off())
-	if t.attempt.needsFate {
-		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-			GetConn: func(string) { t.dialing.Store(true) },
-			GotConn: func(httptrace.GotConnInfo) { t.connected.Store(true) },
-		})
+// forLayersBelow tells the user's HTTP client what it may do with the attempt. A
+// retrying transport there would multiply attempts and reuse the id, and would
+// take every message for a write.
+func (a *attempt) forLayersBelow(ctx context.Context, tracker *delivery.Tracker) context.Context {
+	if !a.write {
+		return retry.With(ctx, retry.Off(), retry.Idempotent())
 	}
-	req = req.WithContext(ctx)
+	if a.atMostOnce {
+		ctx, _ = delivery.CancelOnReconnect(ctx) // It ends with its parent.
+	}
+	return retry.With(tracker.Attach(ctx), retry.Off())
+}
 
+func (t *httpRequest) prepare(req *http.Request) *http.Request {
+	if n := t.attempt.previous; n > 0 {
+		req.Header.Set(layer.PreviousHeader, strconv.Itoa(n))
+	}
 	r := t.attempt.remote
 	if r.id != "" {
 		req.Header.Set(headerSession, r.id)

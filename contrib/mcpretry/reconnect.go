@@ -26,7 +26,7 @@ func (c *conn) reconnect(ctx context.Context, try func(retries int) outcome) {
 		if o.progress {
 			retries = 0
 		}
-		if !o.again || o.poll && !sleep(ctx, o.wait) || !o.poll && !c.retrier.Sleep(ctx, retries, o.wait) {
+		if !o.again || o.poll && !sleep(ctx, o.wait) || !o.poll && !c.engine.Sleep(ctx, retries, o.wait) {
 			return
 		}
 	}

@@ -201,6 +201,7 @@ func TestCallersWaitTogetherThroughARestart(t *testing.T) {
 		s.always(func(seen) fault {
 			return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 				time.Sleep(10 * time.Millisecond)
+				w.Header().Set("Retry-After", "0")
 				w.WriteHeader(http.StatusServiceUnavailable)
 			}
 		})
@@ -379,7 +380,7 @@ func TestArgumentsThatBelongInHeaders(t *testing.T) {
 		for _, err := range session.Tools(t.Context(), nil) {
 			require.NoError(t, err)
 		}
-		s.inject(callTool, respond(503, ""))
+		s.inject(callTool, respond(429, ""))
 		_, err := session.CallToolStrict(t.Context(), &mcp.CallToolParams{Name: "locate", Arguments: map[string]string{"region": "eu"}})
 		require.NoError(t, err)
 		require.Equal(t, "eu", s.requests(callTool)[1].header.Get("Mcp-Param-Region"))
@@ -390,7 +391,7 @@ func TestLoggingTransportIsRetriedToo(t *testing.T) {
 	each(t, allModes, func(t *testing.T, s *server) {
 		var log bytes.Buffer
 		session := s.connectWith(nil, &mcp.LoggingTransport{Transport: s.transport(), Writer: &log})
-		s.inject(callTool, respond(503, ""))
+		s.inject(callTool, respond(429, ""))
 		works(t, session, "write")
 		require.NoError(t, session.Close())
 		require.Contains(t, log.String(), callTool)

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/retry/retry/policy"
 )
 
 const (
@@ -25,8 +27,8 @@ type catalog struct {
 	// argumentsInHeaders is set once any tool's schema asks for that.
 	argumentsInHeaders atomic.Bool
 
-	mu         sync.RWMutex
-	repeatable map[string]bool
+	mu      sync.RWMutex
+	effects map[string]policy.Effect
 	// first is the listing that calls wait for before their first attempt, and
 	// again the one that they wait for after a failure.
 	first, again listing
@@ -64,18 +66,20 @@ func (l listing) wait(ctx context.Context, limit time.Duration) {
 	}
 }
 
-func (t *catalog) lookup(tool string) (repeatable, known bool) {
+func (t *catalog) lookup(tool string) (effect policy.Effect, known bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	repeatable, known = t.repeatable[tool]
-	return repeatable, known
+	if effect, known = t.effects[tool]; !known {
+		effect = policy.ToolEffect(tool)
+	}
+	return effect, known
 }
 
 // forget drops annotations that may have changed.
 func (t *catalog) forget() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.repeatable, t.first, t.again = nil, listing{}, listing{}
+	t.effects, t.first, t.again = nil, listing{}, listing{}
 }
 
 // learn reads a page of tools/list.
@@ -84,8 +88,9 @@ func (t *catalog) learn(result json.RawMessage) {
 		Tools []struct {
 			Name        string `json:"name"`
 			Annotations struct {
-				ReadOnly   bool `json:"readOnlyHint"`
-				Idempotent bool `json:"idempotentHint"`
+				ReadOnly    *bool `json:"readOnlyHint"`
+				Idempotent  bool  `json:"idempotentHint"`
+				Destructive bool  `json:"destructiveHint"`
 			} `json:"annotations"`
 		} `json:"tools"`
 	}
@@ -95,11 +100,20 @@ func (t *catalog) learn(result json.RawMessage) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.repeatable == nil {
-		t.repeatable = make(map[string]bool, len(page.Tools))
+	if t.effects == nil {
+		t.effects = make(map[string]policy.Effect, len(page.Tools))
 	}
 	for _, tool := range page.Tools {
-		t.repeatable[tool.Name] = tool.Annotations.ReadOnly || tool.Annotations.Idempotent
+		switch hints := tool.Annotations; {
+		case hints.ReadOnly != nil && *hints.ReadOnly:
+			t.effects[tool.Name] = policy.Read
+		case hints.Idempotent:
+			t.effects[tool.Name] = policy.IdempotentWrite
+		case hints.ReadOnly != nil, hints.Destructive:
+			t.effects[tool.Name] = policy.Write
+		default:
+			t.effects[tool.Name] = policy.ToolEffect(tool.Name)
+		}
 	}
 }
 

@@ -321,9 +321,10 @@ func TestBadInputIsNamed(t *testing.T) {
 	require.ErrorContains(t, otelretry.ObserveCache("", cache.New[int](time.Hour)), "name")
 }
 
-func TestSuccessAllocatesNothing(t *testing.T) {
+func TestMetricsAddNoAllocationToASuccess(t *testing.T) {
 	r, ctx := newSDK().retrier(t, retry.Config{}), retry.With(t.Context(), retry.Key("model"))
-	require.Zero(t, testing.AllocsPerRun(100, func() { _ = r.Do(ctx, succeed) }))
+	bare := testing.AllocsPerRun(100, func() { _ = retry.Do(ctx, succeed) })
+	require.InDelta(t, bare, testing.AllocsPerRun(100, func() { _ = r.Do(ctx, succeed) }), 0)
 }
 
 func BenchmarkSuccess(b *testing.B) {

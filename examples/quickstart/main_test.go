@@ -41,7 +41,7 @@ HTTP POST: the connection drops, and a retry might place the order twice
    0.0s  attempt 1  timeout 4.0s
    0.0s    failed   UNAVAILABLE: Network drop or restart
    0.0s  stopped    unsafe
-   0.0s  advice     If running it twice does no harm, mark it with retry.With(ctx, retry.Idempotent()) or a Rule
+   0.0s  advice     If running it twice does no harm, allow that with: ctx = retry.With(ctx, retry.Idempotent())
 
 `
 

@@ -75,3 +75,13 @@ func (g glob) match(s string) bool {
 	}
 	return ok && strings.HasSuffix(s, g[len(g)-1])
 }
+
+// Host spells a server's host and port as patterns and holds know it, whatever
+// the protocol: in lower case, and without the ports 443 and 80.
+func Host(hostPort string) string {
+	host, cut := strings.CutSuffix(hostPort, ":443")
+	if !cut {
+		host = strings.TrimSuffix(host, ":80")
+	}
+	return strings.ToLower(host)
+}

@@ -13,7 +13,7 @@ import (
 
 const (
 	// A statement must come early: deep in a long text it is likely a quotation.
-	maxProse       = 2 << 10
+	maxMessage     = 2 << 10
 	maxClauses     = 6
 	maxLeadInWords = 8
 )
@@ -68,8 +68,8 @@ var patterns = sync.OnceValue(func() *grammar {
 	}
 })
 
-// prose is what an error message states.
-type prose struct {
+// meaning is what an error message states.
+type meaning struct {
 	code     codes.Code // OK if it states nothing known
 	embedded node
 	// indirect means that the text tells of a step inside the tool, as in
@@ -77,19 +77,19 @@ type prose struct {
 	indirect bool
 }
 
-// readProse goes through the first clauses of text until one states a known
+// readMessage goes through the first clauses of text until one states a known
 // failure or JSON begins. It gives up at a clause that reads like an ordinary
 // error or opens a quotation, since what follows may be the user's own words.
-func readProse(text string) prose {
+func readMessage(text string) meaning {
 	g := patterns()
-	var p prose
+	var p meaning
 	text = strings.TrimLeft(text, "\ufeff \t\r\n")
 	for range maxClauses {
 		if strings.HasPrefix(strings.TrimLeft(text, "[ \t\r\n"), "{") {
 			p.embedded = parseJSON(text)
 			break
 		}
-		head := text[:min(len(text), maxProse)]
+		head := text[:min(len(text), maxMessage)]
 		code := g.statedCode(head)
 		if code != codes.OK && (p.code == codes.OK || p.code == codes.PermissionDenied && code == codes.ResourceExhausted) {
 			p.code = code
@@ -142,14 +142,14 @@ func (g *grammar) isLeadIn(clause string) bool {
 
 // statesRateLimit leaves out "quota exceeded", which a 403 also says of storage.
 func statesRateLimit(message string) bool {
-	return containsAny(fold(message), "ratelimit", "toomanyrequests") && readProse(message).code == codes.ResourceExhausted
+	return containsAny(fold(message), "ratelimit", "toomanyrequests") && readMessage(message).code == codes.ResourceExhausted
 }
 
 func mentionsWork(text string) bool { return patterns().work.MatchString(text) }
 
-// proseWait reads "retry after 30 seconds", "try again in 6m0s" and their like.
-func proseWait(text string) time.Duration {
-	m := patterns().wait.FindStringSubmatch(text[:min(len(text), maxProse)])
+// waitInMessage reads "retry after 30 seconds", "try again in 6m0s" and their like.
+func waitInMessage(text string) time.Duration {
+	m := patterns().wait.FindStringSubmatch(text[:min(len(text), maxMessage)])
 	if m == nil {
 		return 0
 	}
@@ -168,10 +168,10 @@ func proseWait(text string) time.Duration {
 	return parseWait(amount+unit, 0)
 }
 
-// addProsePeriod reads the first period that text mentions. Beside a stated
+// addPeriodInMessage reads the first period that text mentions. Beside a stated
 // wait, a long one in a later sentence is taken for advice about plans.
-func (r *report) addProsePeriod(text string) {
-	text = text[:min(len(text), maxProse)]
+func (r *report) addPeriodInMessage(text string) {
+	text = text[:min(len(text), maxMessage)]
 	if r.wait > 0 {
 		text, _, _ = strings.Cut(text, ". ")
 	}

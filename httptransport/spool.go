@@ -7,15 +7,15 @@ import (
 	"sync"
 )
 
-const minTapeSize = 512
+const minSpoolSize = 512
 
-// tape records the start of a stream, so that it can be read again. It reads the
+// spool records the start of a stream, so that it can be read again. It reads the
 // source on another goroutine, so whoever waits for a slow source can leave, and
 // the bytes that come later are kept for the next reader.
 //
-// Once the tape is final, its last reader goes on to the source itself, and
+// Once the spool is final, its last reader goes on to the source itself, and
 // closes that when it is closed.
-type tape struct {
+type spool struct {
 	source io.ReadCloser
 	// limit is the most that is recorded, and length the source's, if positive.
 	limit  int
@@ -26,23 +26,23 @@ type tape struct {
 	// err is what ended the source.
 	err error
 	// reader is the one that is open, if any.
-	reader *tapeReader
+	reader *spoolReader
 	// changed is closed to wake those who wait.
 	changed chan struct{}
-	// paused keeps the reader from passing the limit, which would make the tape final.
+	// paused keeps the reader from passing the limit, which would make the spool final.
 	filling, paused, final, closed bool
 }
 
 // open starts a new reader at the beginning. ctx ends its waits.
-func (t *tape) open(ctx context.Context) *tapeReader {
+func (t *spool) open(ctx context.Context) *spoolReader {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.reader, t.paused = &tapeReader{tape: t, ctx: ctx}, false
+	t.reader, t.paused = &spoolReader{spool: t, ctx: ctx}, false
 	return t.reader
 }
 
 // fill starts to record up to n more bytes, unless a read is under way. The caller holds mu.
-func (t *tape) fill(n int) {
+func (t *spool) fill(n int) {
 	if t.filling {
 		return
 	}
@@ -52,7 +52,7 @@ func (t *tape) fill(n int) {
 		// One byte beyond the length leaves room to meet the end.
 		size := max(min(t.length, int64(t.limit))+1, 4*int64(have))
 		if t.length <= 0 {
-			size = max(size, minTapeSize)
+			size = max(size, minSpoolSize)
 		}
 		t.recorded = append(make([]byte, 0, min(size, int64(t.limit))), t.recorded...)
 	}
@@ -71,14 +71,14 @@ func (t *tape) fill(n int) {
 }
 
 // noteEnd ignores an error that closing the source may have caused. The caller holds mu.
-func (t *tape) noteEnd(err error) {
+func (t *spool) noteEnd(err error) {
 	if !t.closed {
 		t.err = err
 	}
 }
 
 // await releases mu until something changes, and reports false if ctx ends first.
-func (t *tape) await(ctx context.Context) bool {
+func (t *spool) await(ctx context.Context) bool {
 	if t.changed == nil {
 		t.changed = make(chan struct{})
 	}
@@ -93,7 +93,7 @@ func (t *tape) await(ctx context.Context) bool {
 	}
 }
 
-func (t *tape) wake() {
+func (t *spool) wake() {
 	if t.changed != nil {
 		close(t.changed)
 		t.changed = nil
@@ -101,7 +101,7 @@ func (t *tape) wake() {
 }
 
 // update applies a change, and closes the source if nobody can need it any more.
-func (t *tape) update(change func()) error {
+func (t *spool) update(change func()) error {
 	t.mu.Lock()
 	change()
 	t.wake()
@@ -114,15 +114,15 @@ func (t *tape) update(change func()) error {
 	return nil
 }
 
-// tapeReader is one pass over a tape. Close interrupts a Read.
-type tapeReader struct {
-	tape   *tape
+// spoolReader is one pass over a spool. Close interrupts a Read.
+type spoolReader struct {
+	spool  *spool
 	ctx    context.Context
 	offset int
 }
 
-func (r *tapeReader) Read(p []byte) (int, error) {
-	t := r.tape
+func (r *spoolReader) Read(p []byte) (int, error) {
+	t := r.spool
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for {
@@ -148,7 +148,7 @@ func (r *tapeReader) Read(p []byte) (int, error) {
 }
 
 // readPast reads the source without recording it. It releases mu meanwhile.
-func (t *tape) readPast(p []byte) (n int, err error) {
+func (t *spool) readPast(p []byte) (n int, err error) {
 	t.mu.Unlock()
 	defer func() {
 		t.mu.Lock()
@@ -157,10 +157,10 @@ func (t *tape) readPast(p []byte) (n int, err error) {
 	return t.source.Read(p)
 }
 
-func (r *tapeReader) Close() error {
-	return r.tape.update(func() {
-		if r.tape.reader == r {
-			r.tape.reader = nil
+func (r *spoolReader) Close() error {
+	return r.spool.update(func() {
+		if r.spool.reader == r {
+			r.spool.reader = nil
 		}
 	})
 }

@@ -1,0 +1,184 @@
+package httptransport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/retry/retry"
+	"github.com/retry/retry/internal/delivery"
+	"github.com/retry/retry/internal/layer"
+	"github.com/retry/retry/policy"
+)
+
+// attempt returns nil for a success. It leaves any response in x.resp.
+func (x *exchange) attempt(ctx context.Context, seen *preview) (failure *policy.Failure) {
+	if x.call.Hedged() && x.upload == nil && !hasHeader(x.req, "Upgrade") {
+		x.resp, failure = x.race(ctx)
+	} else {
+		x.resp, failure = x.send(ctx)
+	}
+	if x.streamed != nil {
+		x.streamed.sent = true
+	}
+	if x.resp == nil {
+		return failure
+	}
+	if !x.call.Answered() && x.resp.Body != http.NoBody {
+		// The attempt timed out just as the answer began, so its body is lost.
+		x.upload.cut()
+		discard(x.takeResponse())
+		return new(policy.FromError(context.Cause(ctx)))
+	}
+	if allowance, ok := policy.ReadAllowance(x.resp.Header, x.call.Now); ok {
+		x.call.Learn(allowance)
+	}
+	if !isFailure(x.resp) {
+		return nil
+	}
+	resp, described := x.inspect(ctx, x.resp, seen)
+	if x.resp = resp; x.resent && resp.StatusCode == http.StatusConflict && (*request)(x.req).Effect("") == policy.KeyedWrite {
+		// net/http repeated the request by itself, and the first may still be running.
+		described.Transient, described.Answered = true, false
+	}
+	return &described
+}
+
+// trackedRequest is a request and its tracker in one allocation.
+type trackedRequest struct {
+	req     http.Request
+	tracker delivery.Tracker
+}
+
+// send makes one attempt. It returns a response of any status, or else a failure.
+func (x *exchange) send(ctx context.Context) (*http.Response, *policy.Failure) {
+	out, rewind := x.req, x.bodyTaken && hasBody(x.req)
+	previous, atMostOnce := x.call.Previous(), !x.call.Repeats(policy.Refused)
+	x.ownContext = x.ownContext || !sameContext(ctx, out.Context())
+
+	var tracked *trackedRequest
+	switch {
+	case atMostOnce || !isRead(out.Method) && out.Method != http.MethodPut && out.Method != http.MethodDelete:
+		tracked = &trackedRequest{}
+		tracked.req = *out.WithContext(tracked.tracker.Attach(ctx))
+		out = &tracked.req
+	case rewind || x.upload != nil || x.ownContext || previous > 0:
+		out = out.WithContext(ctx)
+	}
+	if x.upload != nil {
+		x.upload.attach(out)
+	} else if rewind {
+		if failure := renewBody(out); failure != nil {
+			return nil, failure
+		}
+	}
+	if previous > 0 {
+		out.Header = maps.Clone(out.Header)
+		sayRetry(out, previous)
+	}
+	if atMostOnce {
+		if x.cancel != nil {
+			x.cancel()
+		}
+		x.cancel = forbidReplay(out)
+	}
+
+	x.bodyTaken = true
+	resp, failure := roundTrip(x.transport.base, out, x.req)
+	x.resent = tracked != nil && tracked.tracker.Resent()
+	if failure == nil {
+		return resp, nil
+	}
+	if tracked != nil {
+		_, direct := x.transport.base.(*http.Transport)
+		failure.Fate = tracked.tracker.Fate(failure, direct)
+	}
+	if x.upload.broken() {
+		failure.Final, failure.Cause, failure.Advice = true, causeBody, adviceBody
+	} else if x.upload != nil && errors.Is(failure.Err, http.ErrBodyReadAfterClose) {
+		// HTTP/2 closes the body on a connection that has just died, then sends it on another.
+		failure.Code, failure.Unrecognized = codes.Unavailable, false
+	}
+	return nil, failure
+}
+
+// sayRetry tells the server how many attempts came before out, whose Header is its own.
+func sayRetry(out *http.Request, previous int) {
+	if out.Header == nil {
+		out.Header = http.Header{}
+	}
+	out.Header[layer.PreviousHeader] = []string{strconv.Itoa(previous)}
+}
+
+// race is send for a hedged call. Responses compete by status and headers; only
+// the one that is left has its body read.
+func (x *exchange) race(ctx context.Context) (*http.Response, *policy.Failure) {
+	t, req, now, previous, bodyTaken := x.transport, x.req, x.call.Now(), x.call.Previous(), x.bodyTaken
+	var started atomic.Int64
+	x.bodyTaken, x.ownContext = true, true
+	return retry.Race(ctx, &x.call, func(ctx context.Context) (*http.Response, *policy.Failure) {
+		// A deep copy, since many a base sets headers on the request it is given.
+		out, hedges := req.Clone(ctx), int(started.Add(1))-1
+		if previous+hedges > 0 {
+			sayRetry(out, previous+hedges)
+		}
+		if hasBody(req) && (bodyTaken || hedges > 0) {
+			if failure := renewBody(out); failure != nil {
+				// This must not end a race that the first attempt may yet win.
+				failure.Code, failure.Final = codes.Unavailable, false
+				return nil, failure
+			}
+		}
+		resp, failure := roundTrip(t.base, out, req)
+		if resp != nil && isFailure(resp) {
+			failure = new(t.describe(resp, nil, now))
+		}
+		return resp, failure
+	}, discard)
+}
+
+// roundTrip sends out, which is req or a copy.
+func roundTrip(base http.RoundTripper, out, req *http.Request) (*http.Response, *policy.Failure) {
+	resp, err := base.RoundTrip(out)
+	switch {
+	case err != nil:
+		discard(resp)
+		// http.Client makes this swap too, but does not look inside our error.
+		if record, ok := err.(tls.RecordHeaderError); ok && string(record.RecordHeader[:]) == "HTTP/" { //nolint:errorlint // As it does.
+			err = http.ErrSchemeMismatch
+		}
+		return nil, new(policy.FromError(err))
+	case resp == nil:
+		return nil, new(policy.FromError(fmt.Errorf("httptransport: the base (%T) returned neither a response nor an error", base)))
+	case out != req && resp.Request == out:
+		// The attempt's context must not pass to a caller who reuses the request.
+		resp.Request = req
+	}
+	return resp, nil
+}
+
+const (
+	causeBody  = "The request's body could not be read"
+	adviceBody = "Check the source of the body"
+)
+
+var errGetBody = errors.New("httptransport: GetBody failed")
+
+func renewBody(out *http.Request) *policy.Failure {
+	body, err := out.GetBody()
+	if err != nil {
+		return &policy.Failure{
+			Err: fmt.Errorf("%w: %w", errGetBody, err), Code: codes.Unknown, Fate: policy.NotSent,
+			Final: true, Cause: causeBody, Advice: adviceBody,
+		}
+	}
+	out.Body = body
+	return nil
+}

@@ -1,0 +1,38 @@
+package httptransport
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/retry/retry"
+)
+
+// verdict is the context of a failing response's Request. It says how the call ended.
+type verdict struct {
+	context.Context
+	resp *http.Response
+	err  *retry.Error
+	by   *Transport
+}
+
+type verdictKey struct{}
+
+func (v *verdict) Value(key any) any {
+	if key == (verdictKey{}) {
+		return v
+	}
+	return v.Context.Value(key)
+}
+
+// verdictOn returns the verdict on resp, if it has one that is not by except.
+func verdictOn(resp *http.Response, except *Transport) *retry.Error {
+	if resp.Request == nil {
+		return nil
+	}
+	// A request that is sent again brings its old verdict along, as does a
+	// response that a mock returns again.
+	if v, ok := resp.Request.Context().Value(verdictKey{}).(*verdict); ok && v.resp == resp && v.by != except {
+		return v.err
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+// Package delivery finds out from net/http how far a request got.
+package delivery
+
+import (
+	"context"
+	"errors"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	"github.com/retry/retry/policy"
+)
+
+// Tracker counts the connections that requests asked for and got. Silence proves
+// nothing, as a RoundTripper is free to ignore httptrace.
+type Tracker struct {
+	hooks      httptrace.ClientTrace
+	asked, got atomic.Int32
+}
+
+// Attach returns a context whose requests report to t. Call it once.
+func (t *Tracker) Attach(ctx context.Context) context.Context {
+	t.hooks.GetConn = func(string) { t.asked.Add(1) }
+	t.hooks.GotConn = func(httptrace.GotConnInfo) { t.got.Add(1) }
+	return httptrace.WithClientTrace(ctx, &t.hooks)
+}
+
+// Resent reports whether the request went out more than once.
+func (t *Tracker) Resent() bool { return t.got.Load() > 1 }
+
+// Fate weighs what a request's error claims against what was seen. direct says
+// that nothing stood between the caller and an http.Transport, which connects
+// again only if the first connection did nothing with the request.
+func (t *Tracker) Fate(f *policy.Failure, direct bool) policy.Fate {
+	switch got := t.got.Load(); {
+	case got == 0 && t.asked.Load() > 0:
+		return policy.NotSent
+	case f.Fate == policy.NotSent && !direct && (got > 1 || got == 1 && !isRefusedStream(f.Err)):
+		// The error is about a later hop, after a redirect or a failover.
+		return policy.FateUnknown
+	}
+	return f.Fate
+}
+
+// isRefusedStream tells HTTP/2's own refusals, which come on a connection, from
+// the other errors that show a request to be unsent.
+func isRefusedStream(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "REFUSED_STREAM") || strings.Contains(err.Error(), "GOAWAY"))
+}
+
+// FateOfAll is Fate for code that may have made any number of requests, with or
+// without the context. It can only cast doubt. vouched says that the error is
+// from one of this library's adapters, which know of redirects.
+func (t *Tracker) FateOfAll(f *policy.Failure, vouched bool) policy.Fate {
+	// An http.Client's error does not say whether a redirect came first.
+	_, throughClient := errors.AsType[*url.Error](f.Err)
+	if f.Fate == policy.NotSent && (t.got.Load() > 0 || throughClient && !vouched && t.asked.Load() == 0) {
+		return policy.FateUnknown
+	}
+	return f.Fate
+}

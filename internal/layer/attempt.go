@@ -1,0 +1,64 @@
+package layer
+
+import (
+	"sync/atomic"
+
+	"github.com/retry/retry/internal/gate"
+	"github.com/retry/retry/policy"
+)
+
+// Attempt is what an attempt and the calls nested in it know of each other.
+// They report here and not through errors, which net/http or an SDK may flatten.
+type Attempt struct {
+	// The attempt's own call sets these before it begins.
+	Outer *Attempt
+	Lease gate.Lease
+	// Earlier is a write that an earlier attempt left in doubt, if any.
+	Earlier *Write
+	// Number counts from 1, and Left is how many attempts a nested call may make.
+	Number, Left int
+	// Previous is how many earlier attempts a server may have seen.
+	Previous int32
+	// Idempotent says that the user has marked the attempt's call so.
+	Idempotent bool
+
+	// Nested calls set the rest.
+
+	// Reached says that one of them got to a server, and Deferred that one left its
+	// retries to this service's caller.
+	Reached, Deferred atomic.Bool
+	// Retries counts the retries of those that failed, and Arrived how many of
+	// their attempts a server may have seen, if another might succeed.
+	Retries, Arrived atomic.Int32
+	// unrepeatable counts those that rule out another attempt.
+	unrepeatable atomic.Int32
+	// InDoubt is the latest idempotent write that failed and may have run.
+	InDoubt atomic.Pointer[Write]
+}
+
+// Write is a call that may have changed something, and how it failed.
+type Write struct {
+	Host, Verb, Path string
+	Failure          policy.Failure
+}
+
+// AddUnrepeatable tells a and the attempts around it of n more nested calls that
+// must not be made again. Unless the user marked those at-most-once, an attempt
+// that the user marked idempotent takes no notice. a may be nil.
+func (a *Attempt) AddUnrepeatable(n int32, atMostOnce bool) {
+	for ; a != nil; a = a.Outer {
+		if atMostOnce || !a.Idempotent {
+			a.unrepeatable.Add(n)
+		}
+	}
+}
+
+// Unrepeatable reports whether another attempt could run a nested write twice.
+func (a *Attempt) Unrepeatable() bool { return a.unrepeatable.Load() > 0 }
+
+// Reach tells a and the attempts around it that a nested call got to a server.
+func (a *Attempt) Reach() {
+	for ; a != nil && !a.Reached.Load(); a = a.Outer {
+		a.Reached.Store(true)
+	}
+}

@@ -1,0 +1,180 @@
+package retry
+
+import (
+	"context"
+	"math"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/retry/retry/internal/delivery"
+	"github.com/retry/retry/internal/gate"
+	"github.com/retry/retry/internal/layer"
+	"github.com/retry/retry/policy"
+)
+
+// nesting is a call's place among the layers and services above and below it.
+type nesting struct {
+	scope *layer.Scope
+	// outer is the attempt that the call is nested in, and current its own running
+	// attempt. Either may be nil.
+	outer, current *layer.Attempt
+	// requests tracks the HTTP requests of an at-most-once function.
+	requests *delivery.Tracker
+	// previous is what [Call.Previous] returns, and inherited its value at the start.
+	previous, inherited int32
+	// servingRetry says that the request being served is itself a retry.
+	servingRetry bool
+	// unrepeatable says that outer counts this call as such.
+	unrepeatable bool
+}
+
+func (c *Call) nest(s *layer.Scope) {
+	n := &c.nesting
+	n.previous = layer.Previous(c.ctx, s)
+	n.servingRetry = n.previous > 0
+	if s != nil {
+		n.scope, n.outer = s, s.Attempt
+	}
+	if n.outer != nil {
+		c.limit, c.ticket.Within = min(c.limit, n.outer.Left), n.outer.Lease
+		n.previous = max(n.previous, n.outer.Previous)
+	}
+	n.inherited = n.previous
+}
+
+// enterAttempt returns the context through which nested calls find the attempt.
+// An adapter's first attempt rarely has any, so it keeps its caller's context.
+func (c *Call) enterAttempt(ctx context.Context) context.Context {
+	n := &c.nesting
+	if n.outer != nil {
+		// It counts from now, as the function above may return without waiting for it.
+		c.setUnrepeatable(c.runsOnce())
+	}
+	if c.protocol == Func && c.mark == markAtMostOnce {
+		n.requests = &delivery.Tracker{}
+		ctx = n.requests.Attach(ctx)
+	}
+	if lease := c.ticket.Lease(); c.protocol == Func || c.attempts > 1 || lease != c.ticket.Within {
+		s := c.newScope(ctx, n.scope, lease)
+		ctx, n.current = s, s.Attempt
+	}
+	return ctx
+}
+
+func (c *Call) newScope(ctx context.Context, outer *layer.Scope, lease gate.Lease) *layer.Scope {
+	s := &struct { // One allocation.
+		scope   layer.Scope
+		attempt layer.Attempt
+	}{scope: layer.Extend(ctx, outer)}
+	a := &s.attempt
+	a.Outer, a.Lease, a.Previous = outer.Enclosing(), lease, c.nesting.previous
+	a.Earlier, a.Idempotent = c.history.inDoubt, c.mark == markIdempotent
+	switch {
+	case c.attempts > 1:
+		a.Number, a.Left = c.attempts, c.limit-c.attempts+1
+	case a.Outer != nil:
+		a.Number, a.Left = a.Outer.Number, a.Outer.Left
+		if a.Earlier == nil {
+			a.Earlier = a.Outer.Earlier
+		}
+	default:
+		a.Number, a.Left = 1, math.MaxInt
+	}
+	s.scope.Attempt = a
+	return &s.scope
+}
+
+// runsOnce reports whether an outer layer must not make this call again once it may have run.
+func (c *Call) runsOnce() bool {
+	return !c.Repeats(policy.FateUnknown) || c.mark == unmarked && c.effect() == policy.ReadAfterWrite
+}
+
+func (c *Call) setUnrepeatable(is bool) {
+	n := &c.nesting
+	switch {
+	case is && !n.unrepeatable:
+		n.outer.AddUnrepeatable(1, c.mark == markAtMostOnce)
+	case !is && n.unrepeatable:
+		n.outer.AddUnrepeatable(-1, c.mark == markAtMostOnce)
+	}
+	n.unrepeatable = is
+}
+
+// tellOfSuccess frees the outer attempt to be repeated: its function has seen the
+// result, and was declared safe to repeat. Only the user's mark outweighs that.
+func (c *Call) tellOfSuccess() {
+	c.nesting.outer.Reach()
+	c.setUnrepeatable(c.mark == markAtMostOnce)
+}
+
+// tellOfFailure tells the outer attempt, and the caller of any request being
+// served, that the call has failed for good.
+func (c *Call) tellOfFailure(e *Error) {
+	n, h := &c.nesting, &c.history
+	c.retrier.marker.Mark(c.ctx, n.scope)
+	if n.outer == nil {
+		return
+	}
+	if e.Fate != policy.NotSent {
+		n.outer.Reach()
+	}
+	n.outer.Retries.Add(int32(min(max(c.attempts-1, 0), math.MaxInt16))) //nolint:gosec // It is bounded.
+	if e.Reason != NotRetryable {
+		n.outer.Arrived.Add(max(n.previous-n.inherited, 0))
+	}
+	if e.Reason == CallerRetries {
+		n.outer.Deferred.Store(true)
+	}
+	if h.inDoubt != nil {
+		n.outer.InDoubt.Store(h.inDoubt)
+	}
+	c.setUnrepeatable(e.Reason == OwnConflict || c.mark == markAtMostOnce && e.Fate != policy.NotSent || h.mayHaveRun && c.runsOnce())
+}
+
+// countArrival makes later attempts retries, unless this one never arrived.
+func (n *nesting) countArrival(fate policy.Fate) {
+	if fate != policy.NotSent {
+		n.previous = min(n.previous+1, math.MaxInt16)
+	}
+}
+
+// nested is what the calls in a failed attempt have to say about another.
+type nested struct{ unrepeatable, deferred bool }
+
+// hearNested charges the call with what its nested calls did, whether their error
+// shows it or the attempt's scope does, and corrects the attempt's fate.
+func (c *Call) hearNested(got *reading) (heard nested) {
+	n, retries := &c.nesting, 0
+	if got.inner != nil {
+		retries, heard.deferred = got.inner.Attempts-1, got.inner.Reason == CallerRetries
+	}
+	a := n.current
+	if n.current = nil; a != nil {
+		retries = max(retries, int(a.Retries.Load()))
+	}
+	c.attempts += max(retries, 0)
+	if c.protocol != Func {
+		n.countArrival(got.Fate)
+		heard.deferred = n.servingRetry
+		return heard
+	}
+
+	// A function's own errors, as in polling, say nothing of the services below.
+	remote := got.Code == codes.Unavailable || got.Code == codes.DeadlineExceeded || got.Code == codes.ResourceExhausted
+	heard.deferred = heard.deferred || n.servingRetry && remote && !got.asked
+	if a == nil {
+		return heard
+	}
+	heard.unrepeatable, heard.deferred = a.Unrepeatable(), heard.deferred || a.Deferred.Load()
+	n.previous = min(n.previous+a.Arrived.Load(), math.MaxInt16)
+	if write := a.InDoubt.Load(); write != nil {
+		c.history.inDoubt = write
+	}
+	if n.requests != nil {
+		got.Fate = n.requests.FateOfAll(&got.Failure, got.inner != nil)
+	}
+	if heard.unrepeatable || got.Fate == policy.NotSent && a.Reached.Load() {
+		got.Fate = policy.FateUnknown
+	}
+	return heard
+}

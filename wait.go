@@ -1,0 +1,105 @@
+package retry
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/retry/retry/clock"
+)
+
+// awaitTurn waits out the backoff, and then any hold or limit.
+func (c *Call) awaitTurn() error {
+	ctx := c.ctx
+	if c.protocol == HTTP {
+		if request, ok := c.request.(abortable); ok && request.Aborted() != nil {
+			abort := &abortContext{Context: ctx, aborted: request.Aborted()}
+			defer abort.release()
+			ctx = abort
+		}
+	}
+	if c.wait > 0 {
+		// Counting from the failure keeps a slow hook or a response's Close from lengthening it.
+		c.sleeper.sleep(ctx, c.retrier.clock, c.wait-c.retrier.clock.Since(c.failedAt))
+		c.wait = 0
+	}
+	if ctx.Err() != nil {
+		return c.leave(ctx, nil)
+	}
+	waited, err := c.ticket.Admit(ctx, c.giveUpAt)
+	if waited > 0 && c.retrier.observed {
+		c.emit(Event{Kind: EventWaited, Wait: waited})
+	}
+	if err != nil {
+		return c.refuse(ctx, err)
+	}
+	return nil
+}
+
+// sleeper keeps one timer for all of a call's waits.
+type sleeper struct{ timer clock.Timer }
+
+func (s *sleeper) sleep(ctx context.Context, on clock.Clock, d time.Duration) {
+	switch {
+	case d <= 0:
+		return
+	case s.timer == nil:
+		s.timer = on.NewTimer(d)
+	default:
+		s.timer.Reset(d)
+	}
+	select {
+	case <-s.timer.C():
+	case <-ctx.Done():
+		s.timer.Stop()
+	}
+}
+
+// abortable is a Request that can be called off apart from its context, as an
+// http.Request can through its Cancel channel.
+type abortable interface{ Aborted() <-chan struct{} }
+
+// abortContext also ends when aborted is closed. http.Client gives every request
+// with a Timeout such a channel, so it takes a goroutine only once someone waits.
+type abortContext struct {
+	context.Context
+	aborted <-chan struct{}
+
+	once   sync.Once
+	either context.Context
+	cancel context.CancelFunc
+}
+
+func (a *abortContext) Err() error {
+	select {
+	case <-a.aborted:
+		if a.Context.Err() == nil {
+			if deadline, ok := a.Deadline(); ok && time.Until(deadline) <= 0 {
+				return context.DeadlineExceeded // http.Client's Timeout ends both at once.
+			}
+			return context.Canceled
+		}
+	default:
+	}
+	return a.Context.Err()
+}
+
+func (a *abortContext) Done() <-chan struct{} {
+	a.once.Do(func() {
+		a.either, a.cancel = context.WithCancel(a.Context)
+		go func() {
+			select {
+			case <-a.aborted:
+				a.cancel()
+			case <-a.either.Done():
+			}
+		}()
+	})
+	return a.either.Done()
+}
+
+func (a *abortContext) release() {
+	if a.cancel != nil {
+		a.cancel()
+	}
+}
