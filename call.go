@@ -75,7 +75,7 @@ func (c *Call) begin(ctx context.Context, r *Retrier, t *Target, s *layer.Scope,
 	if r == nil {
 		r = unshared
 	}
-	set := r.settingsFor(t)
+	set := r.settingsFor(t.Protocol, t.Verb, t.Host, t.Method)
 	c.ctx, c.retrier, c.settings = ctx, r, set
 	c.protocol, c.request, c.streaming = t.Protocol, t.Request, t.Streaming
 	c.limit, c.actions, c.mark, c.mask = set.maxAttempts, &set.actions, set.mark, set.mask
@@ -103,6 +103,20 @@ func (c *Call) override(o *overrides) {
 	if o.actions.chosen != 0 {
 		c.actions = c.actions.under(&o.actions)
 	}
+}
+
+// pass admits a first attempt without a Call, if it needs nothing from one.
+func (r *Retrier) pass(ctx context.Context, set *settings, host string) (gate.Pass, bool) {
+	if r.observed || !set.plain || layer.Of(ctx) != nil || layer.Previous(ctx, nil) > 0 {
+		return gate.Pass{}, false
+	}
+	return r.gate.Pass(host)
+}
+
+// adopt makes a call that has just begun take over an attempt that had a pass.
+func (c *Call) adopt() {
+	c.attempts = 1
+	c.ticket.Adopt()
 }
 
 // Next waits out the backoff and any hold or limit, and returns the context for

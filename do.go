@@ -24,15 +24,39 @@ func Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option)
 
 // Do is the function [Do] with r's policy and shared state.
 func (r *Retrier) Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option) error {
+	if len(opts) == 0 && ctx.Err() == nil {
+		r := cmp.Or(r, unshared)
+		if set := r.settingsFor(Func, "", "", ""); set.mark == unmarked {
+			if pass, ok := r.pass(ctx, set, ""); ok {
+				first := &layer.FirstAttempt{Context: ctx}
+				if err := fn(first); err != nil || pass.Watched() {
+					return r.loop(ctx, fn, nil, first, err)
+				}
+				return nil
+			}
+		}
+	}
+	return r.loop(ctx, fn, opts, nil, nil)
+}
+
+// loop runs fn. If first is not nil, that attempt has been made, and gave err.
+func (r *Retrier) loop(ctx context.Context, fn func(ctx context.Context) error, opts []Option, first *layer.FirstAttempt, err error) error {
 	var call Call
 	call.beginFunc(ctx, r, opts)
 	defer call.End()
-	for {
-		attemptCtx, err := call.Next()
-		if err != nil {
-			return err
+	if first != nil {
+		call.adopt()
+		call.nesting.current = first.Attempt()
+	}
+	for made := first != nil; ; made = false {
+		if !made {
+			attemptCtx, stopped := call.Next()
+			if stopped != nil {
+				return stopped
+			}
+			err = fn(attemptCtx)
 		}
-		if err = fn(attemptCtx); err == nil {
+		if err == nil {
 			call.Succeed()
 			return nil
 		}

@@ -118,7 +118,7 @@ func (c *Call) tellOfFailure(e *Error) {
 	if e.Fate != policy.NotSent {
 		n.outer.Reach()
 	}
-	n.outer.Retries.Add(int32(min(max(c.attempts-1, 0), math.MaxInt16))) //nolint:gosec // It is bounded.
+	n.outer.Retries.Add(int32(min(max(c.attempts-1, 0), math.MaxInt16)))
 	if e.Reason != NotRetryable {
 		n.outer.Arrived.Add(max(n.previous-n.inherited, 0))
 	}

@@ -7,26 +7,26 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry/internal/gate"
-	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/internal/private"
 	"github.com/retry/retry/policy"
 )
 
-type handle = private.Handle[Call, Target]
+type handle = private.Handle[Call]
 
 // privateEngine implements private.Engine, which documents its methods.
 type privateEngine struct{ r *Retrier }
 
-func (e privateEngine) Pass(ctx context.Context, t *Target) (gate.Pass, bool) {
-	if e.r.observed || !e.r.settingsFor(t).plain || layer.Of(ctx) != nil || layer.Previous(ctx, nil) > 0 {
-		return gate.Pass{}, false
+func (e privateEngine) Pass(ctx context.Context, verb, host, method string) (gate.Pass, bool) {
+	protocol := HTTP
+	if verb == "" {
+		protocol = GRPC
 	}
-	return e.r.gate.Pass(t.Host)
+	return e.r.pass(ctx, e.r.settingsFor(protocol, verb, host, method), host)
 }
 
-func (privateEngine) Adopt(c *Call) {
-	c.attempts = 1
-	c.ticket.Adopt()
+func (privateEngine) Adopt(c Call) Call {
+	c.adopt()
+	return c
 }
 
 func (e privateEngine) NeedsDetails(c Call, code codes.Code) bool {

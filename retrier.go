@@ -105,10 +105,10 @@ func (r *Retrier) Usage() quota.Usage {
 	return r.gate.Usage()
 }
 
-func (r *Retrier) settingsFor(t *Target) *settings {
+func (r *Retrier) settingsFor(protocol Protocol, verb, host, method string) *settings {
 	for i := range r.rules {
 		rule := &r.rules[i]
-		if (rule.protocol == "" || rule.protocol == t.Protocol) && rule.methods.Match(t.Verb, t.Host, t.Method) {
+		if (rule.protocol == "" || rule.protocol == protocol) && rule.methods.Match(verb, host, method) {
 			return rule
 		}
 	}

@@ -116,7 +116,7 @@ func (s settings) with(rule Rule) (settings, error) {
 		s.mark = markAtMostOnce
 	}
 	s.timed = s.maxElapsed|s.timeout|s.attemptTimeout|s.maxAttemptTimeout != 0
-	s.plain = !s.timed && s.hedgeAfter == 0 && s.mask == nil
+	s.plain = !s.timed && s.hedgeAfter == 0 && s.mask == nil && s.mark != markAtMostOnce
 	s.schedule = longestSchedule(s.backoff, s.maxAttempts)
 	return s, nil
 }

@@ -38,7 +38,7 @@ func WithRetrier(r *retry.Retrier) Option {
 
 type interceptor struct {
 	retrier *retry.Retrier
-	engine  private.Engine[retry.Call, retry.Target]
+	engine  private.Engine[retry.Call]
 	methods methodCache
 	seed    maphash.Seed
 }

@@ -34,7 +34,7 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 		u.target.Method = method
 
 		var err error
-		if pass, ok := i.engine.Pass(ctx, &u.target); !ok {
+		if pass, ok := i.engine.Pass(ctx, "", u.target.Host, method); !ok {
 			err = u.loop(ctx, req, reply, cc, invoker)
 		} else if err = invoker(ctx, method, req, reply, cc, u.passed...); err != nil || pass.Watched() {
 			err = u.takeOver(ctx, req, reply, cc, invoker, err)
@@ -111,7 +111,7 @@ func (u *unary) loop(ctx context.Context, req, reply any, cc *grpc.ClientConn, i
 func (u *unary) takeOver(ctx context.Context, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, first error) error {
 	defer u.endCall()
 	u.call.Begin(ctx, u.interceptor.retrier, &u.target)
-	u.interceptor.engine.Adopt(&u.call)
+	u.call = u.interceptor.engine.Adopt(u.call)
 	if first == nil {
 		u.call.Succeed()
 		return nil

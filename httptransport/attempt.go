@@ -18,23 +18,33 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// attempt returns nil for a success. It leaves any response in x.resp.
-func (x *exchange) attempt(ctx context.Context, seen *preview) (failure *policy.Failure) {
+// result is a response of any status, or else a failure.
+type result struct {
+	resp    *http.Response
+	failure *policy.Failure
+}
+
+func (x *exchange) attempt(ctx context.Context) (r result) {
 	if x.call.Hedged() && x.upload == nil && !hasHeader(x.req, "Upgrade") {
-		x.resp, failure = x.race(ctx)
+		r = x.race(ctx)
 	} else {
-		x.resp, failure = x.send(ctx)
+		r = x.send(ctx)
 	}
 	if x.streamed != nil {
 		x.streamed.sent = true
 	}
-	if x.resp == nil {
-		return failure
+	return r
+}
+
+// judge returns nil if an attempt succeeded. It leaves any response in x.resp.
+func (x *exchange) judge(ctx context.Context, made result, seen *preview) *policy.Failure {
+	if x.resp = made.resp; x.resp == nil {
+		return made.failure
 	}
 	if !x.call.Answered() && x.resp.Body != http.NoBody {
 		// The attempt timed out just as the answer began, so its body is lost.
 		x.upload.cut()
-		discard(x.takeResponse())
+		x.dropResponse()
 		return new(policy.FromError(context.Cause(ctx)))
 	}
 	if allowance, ok := policy.ReadAllowance(x.resp.Header, x.call.Now); ok {
@@ -43,8 +53,8 @@ func (x *exchange) attempt(ctx context.Context, seen *preview) (failure *policy.
 	if !isFailure(x.resp) {
 		return nil
 	}
-	resp, described := x.inspect(ctx, x.resp, seen)
-	if x.resp = resp; x.resent && resp.StatusCode == http.StatusConflict && (*request)(x.req).Effect("") == policy.KeyedWrite {
+	described := x.inspect(ctx, seen)
+	if x.resent && x.resp.StatusCode == http.StatusConflict && (*request)(x.req).Effect("") == policy.KeyedWrite {
 		// net/http repeated the request by itself, and the first may still be running.
 		described.Transient, described.Answered = true, false
 	}
@@ -57,8 +67,7 @@ type trackedRequest struct {
 	tracker delivery.Tracker
 }
 
-// send makes one attempt. It returns a response of any status, or else a failure.
-func (x *exchange) send(ctx context.Context) (*http.Response, *policy.Failure) {
+func (x *exchange) send(ctx context.Context) result {
 	out, rewind := x.req, x.bodyTaken && hasBody(x.req)
 	previous, atMostOnce := x.call.Previous(), !x.call.Repeats(policy.Refused)
 	x.ownContext = x.ownContext || !sameContext(ctx, out.Context())
@@ -76,7 +85,7 @@ func (x *exchange) send(ctx context.Context) (*http.Response, *policy.Failure) {
 		x.upload.attach(out)
 	} else if rewind {
 		if failure := renewBody(out); failure != nil {
-			return nil, failure
+			return result{failure: failure}
 		}
 	}
 	if previous > 0 {
@@ -91,10 +100,10 @@ func (x *exchange) send(ctx context.Context) (*http.Response, *policy.Failure) {
 	}
 
 	x.bodyTaken = true
-	resp, failure := roundTrip(x.transport.base, out, x.req)
+	resp, failure := roundTrip(x.transport.base, out, x.req) //nolint:bodyclose // The exchange takes it over.
 	x.resent = tracked != nil && tracked.tracker.Resent()
 	if failure == nil {
-		return resp, nil
+		return result{resp: resp}
 	}
 	if tracked != nil {
 		_, direct := x.transport.base.(*http.Transport)
@@ -106,7 +115,7 @@ func (x *exchange) send(ctx context.Context) (*http.Response, *policy.Failure) {
 		// HTTP/2 closes the body on a connection that has just died, then sends it on another.
 		failure.Code, failure.Unrecognized = codes.Unavailable, false
 	}
-	return nil, failure
+	return result{failure: failure}
 }
 
 // sayRetry tells the server how many attempts came before out, whose Header is its own.
@@ -119,11 +128,11 @@ func sayRetry(out *http.Request, previous int) {
 
 // race is send for a hedged call. Responses compete by status and headers; only
 // the one that is left has its body read.
-func (x *exchange) race(ctx context.Context) (*http.Response, *policy.Failure) {
+func (x *exchange) race(ctx context.Context) (r result) {
 	t, req, now, previous, bodyTaken := x.transport, x.req, x.call.Now(), x.call.Previous(), x.bodyTaken
 	var started atomic.Int64
 	x.bodyTaken, x.ownContext = true, true
-	return retry.Race(ctx, &x.call, func(ctx context.Context) (*http.Response, *policy.Failure) {
+	r.resp, r.failure = retry.Race(ctx, &x.call, func(ctx context.Context) (*http.Response, *policy.Failure) { //nolint:bodyclose // The exchange takes it over.
 		// A deep copy, since many a base sets headers on the request it is given.
 		out, hedges := req.Clone(ctx), int(started.Add(1))-1
 		if previous+hedges > 0 {
@@ -142,6 +151,7 @@ func (x *exchange) race(ctx context.Context) (*http.Response, *policy.Failure) {
 		}
 		return resp, failure
 	}, discard)
+	return r
 }
 
 // roundTrip sends out, which is req or a copy.

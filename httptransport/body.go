@@ -29,18 +29,24 @@ func (b *releasingBody) Close() error {
 	return b.ReadCloser.Close()
 }
 
-// resultBody is the answer to a write that was made under retry.Do. If it breaks,
-// the function never learns the result, and must not make the write again.
-type resultBody struct {
+// reportingBody tells the layers above if a successful response breaks off, as
+// the call has then failed after all.
+type reportingBody struct {
 	io.ReadCloser
-	attempt *layer.Attempt
-	broke   sync.Once
+	ctx    context.Context
+	marker *layer.Marker
+	// around is the outer attempt, if the call is a write that it must not make again.
+	around *layer.Attempt
+	broke  sync.Once
 }
 
-func (b *resultBody) Read(p []byte) (int, error) {
+func (b *reportingBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if isBreak(err) {
-		b.broke.Do(func() { b.attempt.AddUnrepeatable(1, false) })
+		b.broke.Do(func() {
+			b.around.AddUnrepeatable(1, false)
+			b.marker.MarkIf(b.ctx, err)
+		})
 	}
 	return n, err
 }

@@ -93,7 +93,7 @@ func (d *download) resume(broke error) error {
 	}
 	d.brokeAt = d.offset
 	defer func() {
-		discard(x.takeResponse()) // There is one only if a hook panicked.
+		x.dropResponse() // There is one only if a hook panicked.
 		x.call.End()
 	}()
 	if err := x.call.Fail(failure); err != nil {
@@ -109,7 +109,7 @@ func (d *download) resume(broke error) error {
 	}
 	x.req.Header.Set("Range", "bytes="+strconv.FormatInt(d.offset, 10)+"-")
 	x.req.Header.Set("If-Range", cmp.Or(d.representation.etag, d.representation.modified))
-	resp, err := x.run()
+	resp, err := x.run(nil)
 	if resp != nil && d.representation.endsAt(resp, d.offset) {
 		discard(resp)
 		return io.EOF

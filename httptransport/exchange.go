@@ -34,18 +34,26 @@ type exchange struct {
 }
 
 // run makes attempts until the engine stops. A call that ends on a failing
-// response returns both that and the error.
-func (x *exchange) run() (*http.Response, error) {
+// response returns both that and the error. first may have been made already.
+func (x *exchange) run(first *result) (*http.Response, error) {
 	// kept is the last attempt's response, and inDoubt the first that may have come
 	// after the request ran, each if all of it is in memory.
 	var kept, inDoubt *http.Response
-	for {
-		ctx, err := x.call.Next()
-		if err != nil {
+	for ; ; first = nil {
+		var (
+			ctx  = x.call.Context()
+			made result
+			err  error
+		)
+		if first != nil {
+			made = *first
+		} else if ctx, err = x.call.Next(); err != nil {
 			return x.giveUp(kept, inDoubt, err)
+		} else {
+			made = x.attempt(ctx)
 		}
 		var seen preview
-		failure := x.attempt(ctx, &seen)
+		failure := x.judge(ctx, made, &seen)
 		if failure == nil {
 			x.call.Succeed()
 			return x.takeResponse(), nil
@@ -73,6 +81,11 @@ func (x *exchange) takeResponse() (resp *http.Response) {
 	return resp
 }
 
+func (x *exchange) dropResponse() {
+	discard(x.resp)
+	x.resp = nil
+}
+
 // giveUp ends the call with the response that its error describes, unless the caller has left.
 func (x *exchange) giveUp(last, inDoubt *http.Response, err error) (*http.Response, error) {
 	stopped, _ := errors.AsType[*retry.Error](err)
@@ -97,7 +110,7 @@ func mayBeConflict(status int) bool {
 func (x *exchange) end(returned bool) {
 	if !returned { // Something panicked.
 		x.upload.cut()
-		discard(x.resp)
+		x.dropResponse()
 	}
 	switch {
 	case x.upload != nil:
@@ -117,12 +130,13 @@ func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 		stopped, _ := errors.AsType[*retry.Error](err)
 		resp.Request = cmp.Or(resp.Request, req).WithContext(&verdict{req.Context(), resp, stopped, x.transport})
 	}
-	var outer *layer.Attempt
-	if err == nil && !isRead(req.Method) {
-		outer = x.attemptAroundWrite()
+	scope := layer.Of(req.Context())
+	around := scope.Enclosing()
+	if around != nil && (err != nil || x.call.Repeats(policy.FateUnknown)) {
+		around = nil // The engine has told it all that it needs.
 	}
-	if outer != nil && isResultElsewhere(resp) {
-		outer.AddUnrepeatable(1, false) // The client may fail before it has the result.
+	if isResultElsewhere(resp) {
+		around.AddUnrepeatable(1, false) // The client may fail before it has the result.
 	}
 	// An upgraded connection no longer depends on a context, and must stay a writer.
 	if resp.Body == nil || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
@@ -133,17 +147,9 @@ func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 	} else if release := x.detach(); release != nil {
 		resp.Body = &releasingBody{resp.Body, release}
 	}
-	if outer != nil {
-		resp.Body = &resultBody{ReadCloser: resp.Body, attempt: outer}
+	if around != nil || err == nil && layer.Serving(req.Context(), scope) {
+		resp.Body = &reportingBody{ReadCloser: resp.Body, ctx: req.Context(), marker: x.transport.marker, around: around}
 	}
-}
-
-// attemptAroundWrite returns the outer layer's attempt, if there is one and the call is a write.
-func (x *exchange) attemptAroundWrite() *layer.Attempt {
-	if outer := layer.Of(x.req.Context()).Enclosing(); outer != nil && !x.call.Repeats(policy.FateUnknown) {
-		return outer
-	}
-	return nil
 }
 
 // detach takes the call's contexts out of end's reach. The result is nil if it made none.

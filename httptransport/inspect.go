@@ -23,25 +23,24 @@ const (
 
 func isFailure(resp *http.Response) bool { return resp.StatusCode >= http.StatusBadRequest }
 
-// inspect describes a failing response, and returns it or a copy that takes its
-// place. It peeks at the body only if that could change the engine's decision.
-func (x *exchange) inspect(ctx context.Context, resp *http.Response, seen *preview) (*http.Response, policy.Failure) {
+// inspect describes x.resp, which is a failure. It peeks at the body only if that
+// could change the engine's decision.
+func (x *exchange) inspect(ctx context.Context, seen *preview) policy.Failure {
+	resp := x.resp
 	if !x.needsBody(resp.StatusCode) {
 		if failure := x.transport.describe(resp, nil, x.call.Now()); !failure.Transient && !x.transport.engine.NeedsDetails(x.call, failure.Code) {
-			return resp, failure
+			return failure
 		}
 	}
 	before := *resp
 	before.Trailer = resp.Trailer.Clone()
 	*seen = peek(ctx, resp)
-	failure := x.transport.describe(resp, seen.head, x.call.Now())
-	if !seen.reading {
-		return resp, failure
+	if seen.reading {
+		// The base fills in resp.Trailer from the read that is still under way.
+		x.resp = new(before)
+		x.resp.Body = &trailerCopier{ReadCloser: resp.Body, from: &resp.Trailer, to: &x.resp.Trailer}
 	}
-	// The base fills in resp.Trailer from the read that is still under way.
-	own := new(before)
-	own.Body = &trailerCopier{ReadCloser: resp.Body, from: &resp.Trailer, to: &own.Trailer}
-	return own, failure
+	return x.transport.describe(resp, seen.head, x.call.Now())
 }
 
 func (x *exchange) needsBody(status int) bool {

@@ -52,8 +52,9 @@ func (r *request) copyOfBody(allowed bool) []byte {
 	return data
 }
 
-// Aborted lets the request's Cancel channel end the call's waits.
-func (r *request) Aborted() <-chan struct{} { return r.Cancel } //nolint:staticcheck // It is deprecated, but net/http obeys it.
+// Aborted lets the request's Cancel channel end the call's waits. It is deprecated,
+// but net/http obeys it.
+func (r *request) Aborted() <-chan struct{} { return r.Cancel }
 
 // streamedRequest is a request whose body can be looked at only once it has been sent.
 type streamedRequest struct {

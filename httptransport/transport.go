@@ -15,12 +15,16 @@ package httptransport
 
 import (
 	"cmp"
+	"context"
 	"net/http"
+	"time"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/internal/option"
 	"github.com/retry/retry/internal/pattern"
 	"github.com/retry/retry/internal/private"
+	"github.com/retry/retry/policy"
 )
 
 // Transport is an http.RoundTripper that retries. Make one with [New] and keep
@@ -29,7 +33,8 @@ import (
 type Transport struct {
 	base    http.RoundTripper
 	retrier *retry.Retrier
-	engine  private.Engine[retry.Call, retry.Target]
+	marker  *layer.Marker
+	engine  private.Engine[retry.Call]
 }
 
 // Option sets up a [Transport].
@@ -45,7 +50,7 @@ func New(base http.RoundTripper, opts ...Option) *Transport {
 	if base == nil {
 		base = http.DefaultTransport
 	}
-	t := &Transport{base: base}
+	t := &Transport{base: base, marker: &layer.Marker{}}
 	option.Apply(t, opts)
 	if t.retrier == nil {
 		t.retrier, _ = retry.New(retry.Config{}) // The zero Config is valid.
@@ -61,23 +66,55 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL == nil {
 		return t.base.RoundTrip(req) // It knows how to complain.
 	}
+	ctx := req.Context()
+	if !isRead(req.Method) || hasBody(req) || ctx.Err() != nil {
+		return t.exchange(req, nil)
+	}
+	verb, host, path := targetOf(req)
+	pass, ok := t.engine.Pass(ctx, verb, host, path)
+	if !ok {
+		return t.exchange(req, nil)
+	}
+	resp, failure := roundTrip(t.base, req, req)
+	if failure != nil || pass.Watched() || !isPlainSuccess(ctx, resp) {
+		return t.exchange(req, &result{resp, failure})
+	}
+	return resp, nil
+}
+
+func targetOf(req *http.Request) (verb, host, path string) {
+	return cmp.Or(req.Method, http.MethodGet), pattern.Host(req.URL.Host), cmp.Or(req.URL.Path, "/")
+}
+
+// isPlainSuccess reports whether a response to a read needs nothing from the engine.
+func isPlainSuccess(ctx context.Context, resp *http.Response) bool {
+	if isFailure(resp) || resp.Body != http.NoBody && (field(resp, "Accept-Ranges") != "" || layer.Serving(ctx, nil)) {
+		return false
+	}
+	_, limited := policy.ReadAllowance(resp.Header, longAgo)
+	return !limited
+}
+
+// longAgo puts every reset in the future. The engine reads it again by its own clock.
+func longAgo() time.Time { return time.Unix(0, 0) }
+
+// exchange takes req through the engine. first, unless it is nil, is an attempt that had a pass.
+func (t *Transport) exchange(req *http.Request, first *result) (*http.Response, error) {
 	var x exchange
 	x.transport, x.req = t, req
 	returned := false
 	defer func() { x.end(returned) }()
-	x.call.Begin(req.Context(), t.retrier, &retry.Target{
-		Protocol:  retry.HTTP,
-		Host:      pattern.Host(req.URL.Host),
-		Verb:      cmp.Or(req.Method, http.MethodGet),
-		Method:    cmp.Or(req.URL.Path, "/"),
-		Request:   x.prepareBody(),
-		Streaming: true,
-	})
+	target := retry.Target{Protocol: retry.HTTP, Request: x.prepareBody(), Streaming: true}
+	target.Verb, target.Host, target.Method = targetOf(req)
+	x.call.Begin(req.Context(), t.retrier, &target)
+	if first != nil {
+		x.call, x.bodyTaken = t.engine.Adopt(x.call), true
+	}
 	if mask, _ := x.call.FieldMask(); mask != "" {
 		x.req = withFields(req, mask)
 	}
 
-	resp, err := x.run()
+	resp, err := x.run(first)
 	if returned = true; resp == nil {
 		x.upload.cut()
 		return nil, err

@@ -10,7 +10,7 @@ import (
 // PassedOnHeader is the response header, or in lower case the gRPC trailer, by
 // which a service says that one of its own calls failed while it handled the
 // request. Whatever it answers may be that call's failure, so it proves nothing.
-const PassedOnHeader = "Retry-Passed-On"
+const PassedOnHeader = "Retry-Passed-On" //nolint:gosec // It is no password.
 
 // readFate looks in a response for proof that the request did not run. A handler
 // that passes on another service's error passes on its status and body, so those

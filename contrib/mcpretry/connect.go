@@ -38,7 +38,7 @@ type Option func(*options)
 
 type options struct {
 	retrier       *retry.Retrier
-	engine        private.Engine[retry.Call, retry.Target]
+	engine        private.Engine[retry.Call]
 	session       *mcp.ClientSessionOptions
 	progressLimit time.Duration
 	toolLimits    map[string]time.Duration

@@ -57,6 +57,11 @@ func Previous(ctx context.Context, s *Scope) int32 {
 	return ParsePrevious(values)
 }
 
+// Serving reports whether a request is being served under ctx, whose scope is s.
+func Serving(ctx context.Context, s *Scope) bool {
+	return s != nil && s.Request != nil || grpc.ServerTransportStreamFromContext(ctx) != nil
+}
+
 // liveStream is grpc-go's server stream, whose context ends with the RPC.
 type liveStream interface{ Context() context.Context }
 

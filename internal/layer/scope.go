@@ -2,7 +2,11 @@
 // and the calls nested in it, or a request and the calls made to serve it.
 package layer
 
-import "context"
+import (
+	"context"
+	"math"
+	"sync/atomic"
+)
 
 // Scope is all that the library keeps in a context, so that a call needs one look-up.
 type Scope struct {
@@ -47,3 +51,24 @@ func (s *Scope) Enclosing() *Attempt {
 	}
 	return s.Attempt
 }
+
+// FirstAttempt is the context of a function's first attempt where there is no
+// scope yet. Most have no nested call, so it makes its scope only when asked.
+type FirstAttempt struct {
+	context.Context
+	scope atomic.Pointer[Scope]
+}
+
+// Value implements context.Context.
+func (f *FirstAttempt) Value(key any) any {
+	if key != (scopeKey{}) {
+		return f.Context.Value(key)
+	}
+	if f.scope.Load() == nil {
+		f.scope.CompareAndSwap(nil, &Scope{Context: f.Context, Attempt: &Attempt{Number: 1, Left: math.MaxInt}})
+	}
+	return f.scope.Load()
+}
+
+// Attempt returns nil if no nested call has asked for it.
+func (f *FirstAttempt) Attempt() *Attempt { return f.scope.Load().Enclosing() }

@@ -1,6 +1,6 @@
 // Package private gives this repository's adapters the parts of the engine that
 // serve only one of them, and so are not in retry.Call's public API. Its type
-// parameters stand for retry.Call and retry.Target, which it can't import.
+// parameter stands for retry.Call, which it can't import.
 package private
 
 import (
@@ -14,13 +14,14 @@ import (
 )
 
 // Engine is one Retrier's. A Call passed by pointer escapes to the heap, so the
-// methods for HTTP, whose Call is on the stack, take a copy.
-type Engine[Call, Target any] interface {
+// methods that HTTP uses, whose Call is on the stack, take a copy.
+type Engine[Call any] interface {
 	// Pass counts a call and reports true if its first attempt needs nothing from
-	// the engine, which halves the cost of a unary RPC. If that attempt fails or
-	// the pass is watched, the adapter begins a Call and has it Adopt the attempt.
-	Pass(ctx context.Context, t *Target) (gate.Pass, bool)
-	Adopt(c *Call)
+	// the engine, which halves the cost of a success. If that attempt fails or the
+	// pass is watched, the adapter begins a Call and has it Adopt the attempt.
+	// The call is an HTTP request, or with no verb an RPC.
+	Pass(ctx context.Context, verb, host, method string) (gate.Pass, bool)
+	Adopt(c Call) Call
 
 	// NeedsDetails reports whether the decision on a failure with this code could
 	// turn on its body although the default table stops on it.
@@ -48,16 +49,16 @@ type Engine[Call, Target any] interface {
 }
 
 // Handle is embedded in a Retrier, to which it adds no exported name.
-type Handle[Call, Target any] struct{ engine Engine[Call, Target] }
+type Handle[Call any] struct{ engine Engine[Call] }
 
 // NewHandle returns a Handle to e.
-func NewHandle[Call, Target any](e Engine[Call, Target]) Handle[Call, Target] {
-	return Handle[Call, Target]{e}
+func NewHandle[Call any](e Engine[Call]) Handle[Call] {
+	return Handle[Call]{e}
 }
 
-func (h *Handle[Call, Target]) open() Engine[Call, Target] { return h.engine }
+func (h *Handle[Call]) open() Engine[Call] { return h.engine }
 
 // EngineOf returns the Engine of a Retrier that is not nil.
-func EngineOf[Call, Target any](retrier interface{ open() Engine[Call, Target] }) Engine[Call, Target] {
+func EngineOf[Call any](retrier interface{ open() Engine[Call] }) Engine[Call] {
 	return retrier.open()
 }

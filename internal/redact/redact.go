@@ -67,8 +67,8 @@ func announcesSecret(segment string) bool {
 func isWords(s string) bool {
 	for part := range strings.FieldsFuncSeq(s, func(r rune) bool { return strings.ContainsRune("-_.:", r) }) {
 		letters := strings.TrimRight(part, "0123456789")
-		if len(part)-len(letters) > 4 || len(letters) > 4 && !isCamelCase(letters) && !isVersion(part) ||
-			len(letters) <= 4 && strings.ContainsAny(letters, "0123456789") && !isVersion(part) {
+		short := len(letters) <= 3 || len(letters) == 4 && !strings.ContainsAny(letters, "0123456789") // As k8s and HTTP are.
+		if len(part)-len(letters) > 4 || !short && !isCamelCase(letters) && !isVersion(part) {
 			return false
 		}
 	}
