@@ -7,6 +7,7 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"time"
 
@@ -119,4 +120,30 @@ func Example_uploadAFile() {
 	defer func() { _ = resp.Body.Close() }()
 	fmt.Println(resp.Status, server.Requests()[1].BodySize)
 	// Output: 200 OK 2097152
+}
+
+func ExampleHandler() {
+	stock := startServer(retrytest.Step{Status: 429, Body: `{"error":{"code":"insufficient_quota"}}`})
+	defer stock.Close()
+	client := &http.Client{Transport: httptransport.New(nil)}
+
+	var handler http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Println("charged")
+		req, _ := http.NewRequestWithContext(r.Context(), http.MethodGet, stock.URL, nil)
+		if resp, err := client.Do(req); err == nil {
+			w.WriteHeader(resp.StatusCode)
+			_ = resp.Body.Close()
+		}
+	})
+	handler = httptransport.Handler(handler)
+
+	shop := httptest.NewServer(handler)
+	defer shop.Close()
+	// The 429 is not the shop's own, so the order is not sent again.
+	if resp, err := client.Post(shop.URL, "", nil); err == nil {
+		fmt.Println(resp.Status, resp.Body.Close())
+	}
+	// Output:
+	// charged
+	// 429 Too Many Requests <nil>
 }

@@ -117,7 +117,9 @@ func (c httpCall) bench(b *testing.B, transport http.RoundTripper) {
 func BenchmarkHTTPSuccess(b *testing.B) {
 	typical := http.Header{
 		"Content-Type": {"application/json"}, "Date": {"Sat, 01 Jan 2000 00:00:00 GMT"}, "Etag": {`"1"`},
-		"Cache-Control": {"private"}, "Server": {"test"}, "Vary": {"Origin"},
+		"Cache-Control": {"private"}, "Server": {"test"}, "Vary": {"Origin"}, "Content-Length": {"2"}, "X-Request-Id": {"7"},
+		"Strict-Transport-Security": {"max-age=31536000"}, "X-Content-Type-Options": {"nosniff"}, "X-Frame-Options": {"deny"},
+		"Access-Control-Allow-Origin": {"*"}, "Alt-Svc": {`h3=":443"`}, "Server-Timing": {"app;dur=7"},
 	}
 	resumable := typical.Clone()
 	resumable.Set("Accept-Ranges", "bytes")

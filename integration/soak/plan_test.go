@@ -42,9 +42,9 @@ type call struct {
 	// shape picks the kind of stream, of request body or of function.
 	shape  int
 	tenant int
-	// The caller leaves after patience, if that is set: by deadline or by cancelling.
-	patience time.Duration
-	deadline bool
+	// The caller leaves after timeLimit, if that is set: by deadline or by cancelling.
+	timeLimit time.Duration
+	deadline  bool
 }
 
 func draws(id, n int) *rand.Rand {
@@ -60,7 +60,7 @@ func planCall(id int) call {
 	}
 	if r.IntN(8) == 0 {
 		// Whole milliseconds, so that callers often leave just as something else happens.
-		c.patience = time.Duration(1+r.IntN(2<<r.IntN(11))) * time.Millisecond
+		c.timeLimit = time.Duration(1+r.IntN(2<<r.IntN(11))) * time.Millisecond
 	}
 	return c
 }
@@ -79,6 +79,9 @@ const (
 	slow           // long enough to be hedged
 	stalled        // beyond any attempt timeout
 	gatewayTimeout // 504 or DEADLINE_EXCEEDED
+	failedAfter    // a bare 503 or UNAVAILABLE
+	requestTimeout // 408, as Twirp sends for its handler's deadline
+	passedOn       // another service's rate limit
 	dropped        // the connection is closed
 	reset          // only the stream is, where the protocol can
 	broken         // the connection is closed partway through the answer
@@ -89,7 +92,7 @@ const (
 
 var perMille = [faultCount]int{
 	unavailable: 25, throttled: 15, throttledWithWait: 5, rejected: 5,
-	slow: 20, stalled: 6, gatewayTimeout: 8, dropped: 4, reset: 6, broken: 4,
+	slow: 20, stalled: 6, gatewayTimeout: 8, failedAfter: 8, requestTimeout: 4, passedOn: 8, dropped: 4, reset: 6, broken: 4,
 }
 
 func (f fault) runs() bool { return f >= none }

@@ -24,6 +24,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/httptransport"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -55,7 +56,7 @@ func startServer(t *testing.T, h host, ledger []entry, network *retrytest.Networ
 	s := &server{t: t, host: h, ledger: ledger, network: network, close: func() {}}
 	switch h {
 	case http1Host, http2Host:
-		inner := &http.Server{Handler: s, Protocols: protocols(h)}
+		inner := &http.Server{Handler: httptransport.Handler(s), Protocols: protocols(h)}
 		s.serve, s.close = inner.Serve, func() { _ = inner.Close() }
 	case unaryHost, streamHost:
 		inner := grpc.NewServer(grpc.UnknownServiceHandler(s.serveGRPC))
@@ -158,6 +159,12 @@ func answer(id int) string { return strings.Repeat(strconv.Itoa(id)+";", parts) 
 var faultCodes = map[fault]codes.Code{
 	unavailable: codes.Unavailable, throttled: codes.ResourceExhausted, throttledWithWait: codes.ResourceExhausted,
 	rejected: codes.NotFound, gatewayTimeout: codes.DeadlineExceeded,
+	failedAfter: codes.Unavailable, requestTimeout: codes.DeadlineExceeded, passedOn: codes.ResourceExhausted,
+}
+
+// callBelow is a handler's own call, which meets a rate limit.
+func callBelow(ctx context.Context) error {
+	return retry.Do(ctx, func(context.Context) error { return status.Error(codes.ResourceExhausted, "no") }, retry.Off())
 }
 
 func (s *server) serveFunc(ctx context.Context, id int) (string, error) {
@@ -189,13 +196,17 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("ETag", `"1"`)
 	w.Header().Set("Accept-Ranges", "bytes")
 	switch f := s.attempt(r.Context(), id); f {
-	case unavailable:
+	case unavailable, failedAfter:
 		http.Error(w, "no", http.StatusServiceUnavailable)
 	case throttledWithWait:
 		w.Header().Set("Retry-After", strconv.Itoa(int(statedWait.Seconds())))
 		fallthrough
 	case throttled:
 		http.Error(w, "no", http.StatusTooManyRequests)
+	case passedOn:
+		http.Error(w, callBelow(r.Context()).Error(), http.StatusTooManyRequests)
+	case requestTimeout:
+		w.WriteHeader(http.StatusRequestTimeout)
 	case rejected:
 		http.NotFound(w, r)
 	case gatewayTimeout:
@@ -240,6 +251,9 @@ func (s *server) serveGRPC(_ any, stream grpc.ServerStream) error {
 	f := s.attempt(ctx, id)
 	if f == throttledWithWait {
 		stream.SetTrailer(metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(statedWait.Milliseconds(), 10)))
+	}
+	if f == passedOn {
+		return callBelow(ctx)
 	}
 	if code, ok := faultCodes[f]; ok {
 		return status.Error(code, "no")

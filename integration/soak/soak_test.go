@@ -127,7 +127,7 @@ func (s *soak) run() (heaps []uint64) {
 	return heaps
 }
 
-// makeWeather brings each kind of trouble to each host in turn.
+// makeWeather brings each kind of failure to each host in turn.
 func (s *soak) makeWeather(ctx context.Context) {
 	kinds := []fault{unavailable, throttled, offline, throttledWithWait}
 	r := draws(0, 1<<15)
@@ -150,13 +150,13 @@ func (s *soak) makeCall(c call) {
 	case onceWrite:
 		ctx = retry.With(ctx, retry.AtMostOnce())
 	}
-	if c.patience > 0 {
+	if c.timeLimit > 0 {
 		var cancel context.CancelFunc
 		if c.deadline {
-			ctx, cancel = context.WithTimeout(ctx, c.patience)
+			ctx, cancel = context.WithTimeout(ctx, c.timeLimit)
 		} else {
 			ctx, cancel = context.WithCancel(ctx)
-			defer time.AfterFunc(c.patience, cancel).Stop()
+			defer time.AfterFunc(c.timeLimit, cancel).Stop()
 		}
 		defer cancel()
 	}
@@ -167,10 +167,10 @@ func (s *soak) makeCall(c call) {
 	got, err := s.clients[c.host](ctx, c)
 	s.ledger[c.id].ended.Add(1)
 	took := time.Since(began)
-	if c.patience > 0 && took > c.patience {
+	if c.timeLimit > 0 && took > c.timeLimit {
 		s.t.Errorf("%+v returned only after %v: %v", c, took, err)
 	}
-	outcome, justified := s.judge(c, got, err, took == c.patience)
+	outcome, justified := s.judge(c, got, err, took == c.timeLimit)
 	s.count("ended:" + outcome)
 	if !justified {
 		s.t.Errorf("%+v ended as %s after %v, with %q and the error: %v", c, outcome, took, got, err)
@@ -199,7 +199,7 @@ func (s *soak) judge(c call, got string, err error, left bool) (outcome string, 
 	case retry.AttemptsSpent:
 		justified = e.sent.Load() >= 7
 	case retry.OutOfTime, retry.Limited:
-		justified = c.patience > 0 && c.deadline
+		justified = c.timeLimit > 0 && c.deadline
 	case retry.Held:
 		justified = true
 	}
@@ -236,7 +236,7 @@ func (s *soak) checkUsage() {
 	for h, server := range s.servers {
 		name := server.host.String()
 		u := byName[name]
-		refusals := server.faults[throttled].Load() + server.faults[throttledWithWait].Load()
+		refusals := server.faults[throttled].Load() + server.faults[throttledWithWait].Load() + server.faults[passedOn].Load()
 		t.Logf("%s: %d calls, %d attempts, %d of the server's %d quota refusals counted", name, u.Calls, u.Attempts, u.Failures[codes.ResourceExhausted], refusals)
 		assert.Equal(t, s.made[h].Load(), u.Calls, name)
 		assert.Equal(t, s.wire.sent[h], u.Attempts, name)

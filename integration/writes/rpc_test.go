@@ -1,0 +1,85 @@
+package writes_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"connectrpc.com/connect"
+	"github.com/stretchr/testify/require"
+	"github.com/twitchtv/twirp"
+	"github.com/twitchtv/twirp/example"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/retry/retry/httptransport"
+	"github.com/retry/retry/retrytest"
+)
+
+// haberdasher makes a hat, and then fails.
+type haberdasher struct {
+	hats atomic.Int64
+	code twirp.ErrorCode
+}
+
+func (h *haberdasher) MakeHat(context.Context, *example.Size) (*example.Hat, error) {
+	h.hats.Add(1)
+	return nil, twirp.NewError(h.code, "after the commit")
+}
+
+func TestTwirpWriteRunsOnce(t *testing.T) {
+	for code, want := range map[twirp.ErrorCode]int64{twirp.DeadlineExceeded: 1, twirp.Unavailable: 1, twirp.Canceled: 1, twirp.ResourceExhausted: 7} {
+		bubble(t, string(code), func(t *testing.T) {
+			shop := &haberdasher{code: code}
+			server := retrytest.NewHTTP(t, retrytest.Handler(example.NewHaberdasherServer(shop)))
+			_, err := example.NewHaberdasherProtobufClient(server.URL, httpClient(server)).MakeHat(t.Context(), &example.Size{Inches: 7})
+			var failure twirp.Error
+			require.ErrorAs(t, err, &failure)
+			require.Equal(t, code, failure.Code())
+			require.Equal(t, want, shop.hats.Load(), "only a rate limit of its own is a refusal")
+		})
+	}
+}
+
+type text = wrapperspb.StringValue
+
+func serveConnect(t *testing.T, handle func(context.Context) error, opts ...retrytest.Option) *retrytest.Server {
+	mux := http.NewServeMux()
+	for _, method := range []string{readMethod, writeMethod} {
+		mux.Handle(method, connect.NewUnaryHandler(method, func(ctx context.Context, req *connect.Request[text]) (*connect.Response[text], error) {
+			return connect.NewResponse(req.Msg), handle(ctx)
+		}))
+	}
+	return retrytest.NewHTTP(t, append(opts, retrytest.HTTP2(), retrytest.Handler(httptransport.Handler(mux)))...)
+}
+
+func callConnect(ctx context.Context, server *retrytest.Server, method string, opts ...connect.ClientOption) error {
+	_, err := connect.NewClient[text, text](httpClient(server), server.URL+method, opts...).CallUnary(ctx, connect.NewRequest(wrapperspb.String("order")))
+	return err
+}
+
+func TestConnectRepeatsReadsAndNotWrites(t *testing.T) {
+	for method, want := range map[string]int{readMethod: 7, writeMethod: 1} {
+		bubble(t, "unavailable "+method, func(t *testing.T) {
+			server := serveConnect(t, func(context.Context) error { return connect.NewError(connect.CodeUnavailable, errors.New("down")) })
+			require.Equal(t, connect.CodeUnavailable, connect.CodeOf(callConnect(t.Context(), server, method)))
+			require.Equal(t, want, server.Count())
+		})
+		for protocol, opt := range map[string]connect.ClientOption{"gRPC": connect.WithGRPC(), "gRPC-Web": connect.WithGRPCWeb(), "JSON": connect.WithProtoJSON()} {
+			bubble(t, "a proxy's 503 over "+protocol+" "+method, func(t *testing.T) {
+				server := serveConnect(t, func(context.Context) error { return nil }, step{Status: 503}, step{})
+				require.Equal(t, method == readMethod, callConnect(t.Context(), server, method, opt) == nil)
+			})
+		}
+	}
+	bubble(t, "a rate limit passed on", func(t *testing.T) {
+		mailer := serveConnect(t, func(context.Context) error {
+			return connect.NewError(connect.CodeResourceExhausted, errors.New("slow down"))
+		})
+		shop := serveConnect(t, func(ctx context.Context) error { return callConnect(ctx, mailer, writeMethod) })
+		require.Equal(t, connect.CodeResourceExhausted, connect.CodeOf(callConnect(t.Context(), shop, writeMethod)))
+		require.Equal(t, 1, shop.Count())
+		require.Equal(t, 7, mailer.Count())
+	})
+}
