@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/grpcinterceptor"
@@ -41,6 +42,45 @@ func Example_dropIn() {
 	client.CloseIdleConnections()
 	fmt.Println(err, conn.Close())
 	// Output: <nil> <nil>
+}
+
+func Example_markAWholeClient() {
+	r, err := retry.New(retry.Config{Rules: []retry.Rule{{Methods: []string{"*"}, Idempotent: true}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	client := &http.Client{Transport: httptransport.New(nil, httptransport.WithRetrier(r))}
+
+	server, err := retrytest.StartHTTP(retrytest.Loopback(), retrytest.Step{Status: 503}, retrytest.Step{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer server.Close()
+	if resp, err := client.Post(server.URL, "", nil); err == nil {
+		fmt.Println(resp.Status, "after", server.Count(), "requests", resp.Body.Close())
+	}
+	// Output: 200 OK after 2 requests <nil>
+}
+
+func ExampleIdempotent() {
+	server, err := retrytest.StartGRPC(retrytest.Step{Code: codes.Unavailable}, retrytest.Step{Code: codes.Unavailable}, retrytest.Step{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer server.Close()
+	r, _ := retry.New(retrytest.Config())
+	conn, _ := server.Dial(grpc.WithChainUnaryInterceptor(grpcinterceptor.Unary(grpcinterceptor.WithRetrier(r))))
+	create := func(ctx context.Context) codes.Code {
+		return status.Code(conn.Invoke(ctx, retrytest.CreateMethod, wrapperspb.String("a"), &wrapperspb.StringValue{}))
+	}
+
+	ctx := context.Background()
+	fmt.Println("unmarked:", create(ctx))
+	ctx = retry.With(ctx, retry.Idempotent())
+	fmt.Println("marked:", create(ctx))
+	// Output:
+	// unmarked: Unavailable
+	// marked: OK
 }
 
 func ExampleInteractive() {
@@ -100,7 +140,7 @@ func ExampleRule() {
 	r, err := retry.New(retry.Config{
 		AttemptTimeout: 5 * time.Second,
 		Rules: []retry.Rule{
-			{Methods: []string{"POST /v1:answerQuery", "/*/AnswerQuery"}, Idempotent: true, AttemptTimeout: 30 * time.Second},
+			{Methods: []string{"POST /v1/reports:render", "/*/RenderReport"}, Idempotent: true, AttemptTimeout: 30 * time.Second},
 			{Methods: []string{"/pkg.Ledger/*"}, Actions: map[codes.Code]policy.Action{codes.Aborted: policy.Retry}},
 			{Methods: []string{"GET /v1/documents/*"}, Fields: "name,content"},
 		},
