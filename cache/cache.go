@@ -38,7 +38,8 @@ type Cache[V any] struct {
 	epoch  time.Time
 	remote *remote[V]
 	memory memory[V]
-	sizer  sizer[V]
+	// sizeOf is the function given to WithSize, if any.
+	sizeOf func(V) int64
 	// loadTime is how long the last good load took. It is kept only with ServeStale.
 	loadTime atomic.Int64
 	counters
@@ -62,11 +63,11 @@ func New[V any](lifetime time.Duration, opts ...Option) *Cache[V] {
 	c.memory.init(c.maxEntries, c.maxBytes)
 	chosen, ok := c.codec.(codec[V])
 	if c.codec == nil {
-		chosen = defaultCodec(c.sizer.holdsLock)
+		chosen = defaultCodec[V]()
 	} else if !ok {
 		c.invalid = errors.Join(c.invalid, fmt.Errorf("cache: WithCodec needs functions for %v", reflect.TypeFor[V]()))
 	}
-	if c.sizer.custom, ok = c.size.(func(V) int64); !ok && c.size != nil {
+	if c.sizeOf, ok = c.size.(func(V) int64); !ok && c.size != nil {
 		c.invalid = errors.Join(c.invalid, fmt.Errorf("cache: WithSize needs a function for %v", reflect.TypeFor[V]()))
 	}
 	if c.store != nil {

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"fmt"
 	"reflect"
 
 	"google.golang.org/protobuf/proto"
@@ -26,7 +25,7 @@ type codec[V any] struct {
 	decode func([]byte) (V, error)
 }
 
-func defaultCodec[V any](holdsLock func(*V) bool) codec[V] {
+func defaultCodec[V any]() codec[V] {
 	var zero V
 	t, raw := reflect.TypeFor[V](), reflect.TypeFor[[]byte]()
 	if t.Kind() == reflect.String || t.Kind() == reflect.Slice && t.ConvertibleTo(raw) {
@@ -42,10 +41,5 @@ func defaultCodec[V any](holdsLock func(*V) bool) codec[V] {
 				return message.(V), proto.Unmarshal(data, message)
 			}}
 	}
-	return codec[V]{formatJSON, func(v V) ([]byte, error) {
-		if holdsLock(&v) {
-			return nil, fmt.Errorf("this %v holds a lock, so others may be changing it; use WithCodec", t)
-		}
-		return encodeJSON(v)
-	}, decodeJSON[V]}
+	return codec[V]{formatJSON, encodeJSON[V], decodeJSON[V]}
 }

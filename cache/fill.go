@@ -35,7 +35,7 @@ func (f *fill[V]) Run(ctx context.Context) {
 	} else if e, ok := f.loadEntry(ctx); ok {
 		flight.CloneString(&e.value)
 		f.keep = c.memory.newSlot(f.call().Key, e)
-		f.keep.size = c.sizer.entrySize(len(f.keep.key), &f.keep.entry)
+		f.keep.size = entrySize(f.keep, c.sizeOf)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// maxDepth ends the comparison of values that refer to themselves.
+// maxDepth ends a walk through a value that refers to itself.
 const maxDepth = 10_000
 
 func decodeJSON[V any](data []byte) (V, error) {
@@ -21,6 +21,9 @@ func decodeJSON[V any](data []byte) (V, error) {
 // encodeJSON refuses a value that would come back changed, as one with
 // unexported fields would: a hit must equal a load.
 func encodeJSON[V any](value V) ([]byte, error) {
+	if (lockFinder{}).inValue(reflect.ValueOf(&value).Elem(), maxDepth) {
+		return nil, fmt.Errorf("this %v holds a lock or refers to itself; use WithCodec", reflect.TypeFor[V]())
+	}
 	data, err := json.Marshal(&value)
 	if err != nil {
 		return nil, err

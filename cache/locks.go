@@ -5,29 +5,45 @@ import (
 	"sync"
 )
 
-// lockTypes tells plain data from live objects, by type alone.
-//
-// Callers share a cached value and must not change it. A type with a lock, an
-// atomic or a channel anywhere in it is made to change all the same, and there
-// is no telling which of its fields the lock guards. So the cache reads none.
-type lockTypes struct {
-	known sync.Map // from reflect.Type to bool
-}
+// lockFinder keeps live objects from being encoded. A type with a lock, an atomic
+// or a channel anywhere in it is made to change, and there is no telling which of
+// its fields the lock guards. It holds the types seen so far.
+type lockFinder map[reflect.Type]bool
 
-func (l *lockTypes) has(t reflect.Type) bool {
-	found, ok := l.known.Load(t)
-	if !ok {
-		found = reachesLock(t, map[reflect.Type]bool{})
-		l.known.Store(t, found)
+// inValue checks v's type before it reads v, and reads only what JSON would, to
+// find the types in its interfaces. It gives up on a value that refers to itself.
+func (f lockFinder) inValue(v reflect.Value, depth int) bool {
+	if depth == 0 || v.IsValid() && f.inType(v.Type()) {
+		return true
 	}
-	return found.(bool)
-}
-
-func reachesLock(t reflect.Type, seen map[reflect.Type]bool) bool {
-	if seen[t] || isProtoState(t) {
+	if !v.IsValid() || v.Kind() != reflect.Struct && !v.CanInterface() {
 		return false
 	}
-	seen[t] = true
+	found := false
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		return f.inValue(v.Elem(), depth-1)
+	case reflect.Struct:
+		for i := 0; !found && i < v.NumField() && !isProtoState(v.Type()); i++ {
+			found = f.inValue(v.Field(i), depth-1)
+		}
+	case reflect.Slice, reflect.Array:
+		for i := 0; !found && i < v.Len() && !isNumber(v.Type().Elem()); i++ {
+			found = f.inValue(v.Index(i), depth-1)
+		}
+	case reflect.Map:
+		for entries := v.MapRange(); !found && entries.Next(); {
+			found = f.inValue(entries.Value(), depth-1)
+		}
+	}
+	return found
+}
+
+func (f lockFinder) inType(t reflect.Type) bool {
+	if f[t] || isProtoState(t) {
+		return false
+	}
+	f[t] = true
 	locker := reflect.TypeFor[sync.Locker]()
 	if t.PkgPath() == "sync" || t.PkgPath() == "sync/atomic" || t.Implements(locker) || reflect.PointerTo(t).Implements(locker) {
 		return true
@@ -35,13 +51,11 @@ func reachesLock(t reflect.Type, seen map[reflect.Type]bool) bool {
 	switch t.Kind() {
 	case reflect.Chan:
 		return true
-	case reflect.Pointer, reflect.Slice, reflect.Array:
-		return reachesLock(t.Elem(), seen)
-	case reflect.Map:
-		return reachesLock(t.Key(), seen) || reachesLock(t.Elem(), seen)
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return f.inType(t.Elem())
 	case reflect.Struct:
 		for field := range t.Fields() {
-			if reachesLock(field.Type, seen) {
+			if f.inType(field.Type) {
 				return true
 			}
 		}

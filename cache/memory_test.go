@@ -54,20 +54,18 @@ func liveHeap() int64 {
 func TestTheHeapStaysWithinTheBoundAtTenTimesTheKeys(t *testing.T) {
 	const bound = 1 << 20
 	type page struct {
-		Labels map[string]string
-		Parts  []any
-		body   []byte
+		Title string
+		Part  any
+		body  []byte
 	}
-	for name, build := range map[string]func() *page{
-		"tiny":  func() *page { return nil },
-		"bytes": func() *page { return &page{body: make([]byte, 10, 4096)} },
-		"nested": func() *page {
-			return &page{Labels: map[string]string{"a": strings.Repeat("x", 1024)}, Parts: []any{&page{body: make([]byte, 512)}}}
-		},
+	for name, build := range map[string]func() page{
+		"tiny":   func() page { return page{} },
+		"bytes":  func() page { return page{body: make([]byte, 10, 4096)} },
+		"nested": func() page { return page{Title: strings.Repeat("x", 1024), Part: page{body: make([]byte, 512)}} },
 	} {
 		before := liveHeap()
-		c := cache.New[*page](time.Hour, cache.MaxBytes(bound), cache.MaxEntries(1e9))
-		read := c.Wrap(func(context.Context, string) (*page, error) { return build(), nil })
+		c := cache.New[page](time.Hour, cache.MaxBytes(bound), cache.MaxEntries(1e9))
+		read := c.Wrap(func(context.Context, string) (page, error) { return build(), nil })
 		for i := 0; i%100 != 0 || c.Stats().Loads <= 10*c.Stats().Entries; i++ {
 			_, err := read(t.Context(), strconv.Itoa(i))
 			require.NoError(t, err)

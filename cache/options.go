@@ -68,8 +68,9 @@ func MaxEntries(n int) Option {
 }
 
 // MaxBytes bounds the memory that entries take. The default is 64 MiB. A larger
-// value is returned but not kept. Sizes are estimates, which leave out what is
-// behind a lock or an unexported pointer, map or interface: see [WithSize].
+// value is returned but not kept. The cache counts a value's own strings and
+// slices, but reads nothing behind a pointer, in a slice or in a map, which others
+// may be writing. Values with their bulk there, such as protocol buffers, need [WithSize].
 func MaxBytes(n int64) Option {
 	return func(s *settings) error {
 		s.maxBytes = n
@@ -78,8 +79,7 @@ func MaxBytes(n int64) Option {
 }
 
 // WithSize sets how many bytes a value holds on to, in place of the estimate.
-// size is called once for each load. The cache then reads no part of a value
-// that it keeps in memory.
+// size is called once for each load, before any caller gets the value.
 func WithSize[V any](size func(V) int64) Option {
 	return func(s *settings) error {
 		s.size = size

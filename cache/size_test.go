@@ -15,14 +15,21 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/retry/retry/cache"
 )
 
-// cacheWhileChanging loads value under many keys, in memory and over a store,
-// while another goroutine keeps changing it. The race detector does the rest.
+// cacheWhileChanging is loadWhileChanging in memory and over a store.
 func cacheWhileChanging[V any](t *testing.T, value V, change func(n int)) {
+	t.Helper()
+	loadWhileChanging(t, value, change, cache.New[V](time.Hour, cache.WithStore(new(mapStore), "test")))
+}
+
+// loadWhileChanging loads value under many keys, into a default cache and any others,
+// while another goroutine keeps changing it. The race detector does the rest.
+func loadWhileChanging[V any](t *testing.T, value V, change func(n int), others ...*cache.Cache[V]) {
 	t.Helper()
 	var stop atomic.Bool
 	var changer sync.WaitGroup
@@ -35,7 +42,7 @@ func cacheWhileChanging[V any](t *testing.T, value V, change func(n int)) {
 		}
 	})
 	inMemory := cache.New[V](time.Hour)
-	for _, c := range []*cache.Cache[V]{inMemory, cache.New[V](time.Hour, cache.WithStore(new(mapStore), "test"))} {
+	for _, c := range append(others, inMemory) {
 		for key := range 100 {
 			_, err := c.Get(t.Context(), strconv.Itoa(key), func(context.Context) (V, error) {
 				runtime.Gosched()
@@ -114,6 +121,37 @@ func TestAValueThatChangesUnderItsOwnLockIsNotRead(t *testing.T) {
 	})
 }
 
+// countingTransport's lock is elsewhere.
+type countingTransport struct {
+	http.RoundTripper
+	Seen *contents
+}
+
+func TestAValueThatChangesUnderAnOuterLockIsNotRead(t *testing.T) {
+	var mu sync.Mutex
+	v, list := new(newContents()), make([]string, 100)
+	change := v.changer(mu.Lock, mu.Unlock)
+	loadWhileChanging(t, v, change)
+	loadWhileChanging(t, v.Names, change)
+	loadWhileChanging[any](t, struct{ Names any }{v.Names}, change)
+	loadWhileChanging(t, &http.Client{Transport: countingTransport{Seen: v}}, change)
+	loadWhileChanging(t, list, func(n int) { list[n] = strconv.Itoa(n) })
+
+	message := &structpb.Struct{Fields: map[string]*structpb.Value{}}
+	loadWhileChanging(t, message, func(n int) { message.Fields[strconv.Itoa(n)] = structpb.NewNullValue() })
+}
+
+func TestAValueThatRefersToItselfIsReturnedButNotStored(t *testing.T) {
+	type node struct{ Left, Right *node }
+	loop := new(node)
+	loop.Left, loop.Right = loop, loop
+	c := cache.New[*node](time.Hour, cache.WithStore(new(mapStore), "test"))
+	got, err := c.Get(t.Context(), "key", func(context.Context) (*node, error) { return loop, nil })
+	require.NoError(t, err)
+	assert.Same(t, loop, got)
+	assert.EqualValues(t, 1, c.Stats().StoreErrors)
+}
+
 // sizeOf returns the bytes that a default cache counts for value, which it must keep.
 func sizeOf[V any](t *testing.T, value V, opts ...cache.Option) int64 {
 	t.Helper()
@@ -142,17 +180,28 @@ func TestEachByteOfAValueCountsOnce(t *testing.T) {
 		Body   []byte
 	}
 	for name, got := range map[string]int64{
-		"slices of one buffer": sizeOf(t, chunks),
-		"capped slices":        sizeOf(t, capped),
-		"parts of one string":  sizeOf(t, tails),
-		"one string repeated":  sizeOf(t, slices.Repeat([]string{text}, 128)),
-		"a protocol buffer":    sizeOf(t, structpb.NewStringValue(text)),
+		"slices of one buffer": sizeOf(t, [128][]byte(chunks)),
+		"capped slices":        sizeOf(t, [128][]byte(capped)),
+		"parts of one string":  sizeOf(t, [128]string(tails)),
+		"one string repeated":  sizeOf(t, [128]string(slices.Repeat([]string{text}, 128))),
+		"in an interface":      sizeOf[any](t, struct{ body any }{text}),
+		"behind a pointer":     sizeOf(t, (*[size]byte)(buffer)),
 		"copied with its lock": sizeOf(t, withLock{new(sync.Mutex), buffer}),
-		"beside a client":      sizeOf(t, &withClient{http.DefaultClient, buffer}),
+		"beside a client":      sizeOf(t, withClient{http.DefaultClient, buffer}),
 	} {
 		assert.GreaterOrEqual(t, got, int64(size), name)
 		assert.Less(t, got, int64(size*4/3), name)
 	}
+	assert.Less(t, sizeOf(t, chunks), int64(size), "a slice's elements are not read")
+}
+
+func TestWithSizeCountsAProtocolBuffer(t *testing.T) {
+	c := cache.New[*structpb.Value](time.Hour, cache.WithSize(func(m *structpb.Value) int64 { return int64(proto.Size(m)) }))
+	_, err := c.Get(t.Context(), "key", func(context.Context) (*structpb.Value, error) {
+		return structpb.NewStringValue(strings.Repeat("x", 1<<20)), nil
+	})
+	require.NoError(t, err)
+	assert.InDelta(t, 1<<20, c.Stats().Bytes, 1000)
 }
 
 func TestAKeyOrValueCutFromALargeStringDoesNotKeepIt(t *testing.T) {
