@@ -93,8 +93,9 @@ func (f *fill[V]) loadBeforeDeadline(ctx context.Context) bool {
 	if f.callLoad(limited); f.err == nil || ctx.Err() != nil {
 		return true
 	}
-	// A server that was told the deadline may give up just before it.
-	return time.Until(f.deadline) > 0 && c.retrier.Classify(f.err).Code != codes.DeadlineExceeded
+	// A server or a rate limiter may give up before the deadline, and not say why in a way that we know.
+	code := c.retrier.Classify(f.err).Code
+	return time.Until(f.deadline) > 0 && code != codes.DeadlineExceeded && code != codes.Unknown
 }
 
 func (f *fill[V]) callLoad(ctx context.Context) {

@@ -115,6 +115,23 @@ func TestEachCallerOfARefreshHasItsOwnDeadline(t *testing.T) {
 	}
 }
 
+// The load stands for rate.Limiter's Wait, whose error for a short deadline wraps nothing.
+func TestALoadThatRefusesAShortDeadlineFailsNoCaller(t *testing.T) {
+	load := func(ctx context.Context) (string, error) {
+		time.Sleep(time.Millisecond)
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < slowLoad {
+			return "", errors.New("the wait would be too long")
+		}
+		return givesAfter(slowLoad, "new")(ctx)
+	}
+	everywhere(t, func(t *testing.T, open opener) {
+		c := expired(t, open, 0)
+		first, second := start(within(t, hurry), c, load), start(within(t, time.Second), c, load)
+		assert.Equal(t, answer{value: "old"}, <-first)
+		assert.Equal(t, answer{value: "new"}, <-second)
+	})
+}
+
 func TestARefreshThatNobodyWaitsForEnds(t *testing.T) {
 	everywhere(t, func(t *testing.T, open opener) {
 		c := expired(t, open, slowLoad)
