@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,16 +25,23 @@ func (b *Batcher[K, V]) fetchInOrder(ctx context.Context, calls []*flight.Call[K
 	for i, key := range keys {
 		position[key] = i
 	}
-	if len(position) < len(keys) { // fetch used the slice as scratch space.
+	var zero K
+	if _, cleared := position[zero]; cleared && len(position) == 1 {
 		return calls, values, nil
 	}
 	moved := make([]*flight.Call[K, V], len(calls))
 	for _, call := range calls {
 		i, ok := position[call.Key]
-		if !ok {
+		switch {
+		case ok:
+			moved[i] = call
+		// Equal keys hide a move, and so does a pair, as to rotate it is to reverse it.
+		case len(position) < len(keys) || len(keys) == 2 && !b.keepsOrder.Load():
+			values, err = b.fetchEach(ctx, calls)
+			return calls, values, err
+		default:
 			return calls, values, b.checkRewrite(ctx, calls, keys)
 		}
-		moved[i] = call
 	}
 	// Keys that are sorted already stay where they are, and then both orders agree.
 	if keys, values, err = b.fetchOnce(ctx, moved); err == nil && !inOrder(moved, keys) {
@@ -57,6 +65,18 @@ func (b *Batcher[K, V]) checkRewrite(ctx context.Context, calls []*flight.Call[K
 	}
 	b.keepsOrder.Store(true)
 	return nil
+}
+
+// fetchEach asks for one key at a time, which leaves no doubt about the order.
+func (b *Batcher[K, V]) fetchEach(ctx context.Context, calls []*flight.Call[K, V]) (values []V, _ error) {
+	for i := range calls {
+		_, one, err := b.fetchOnce(ctx, calls[i:i+1])
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		values = append(values, one[0])
+	}
+	return values, nil
 }
 
 // fetchOnce also returns the keys, as fetch left them.

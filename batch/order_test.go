@@ -73,3 +73,36 @@ func TestAFetchThatChangesItsKeysNeverMixesUpValues(t *testing.T) {
 		})
 	}
 }
+
+func TestAFetchThatHidesWhereItsKeysWentStillGivesEachItsOwnValue(t *testing.T) {
+	for name, tc := range map[string]struct {
+		keys  []int
+		fetch func([]int) []string
+	}{
+		"normalizes two keys to one, and sorts": {[]int{2, 1001, 1}, func(keys []int) []string {
+			for i := range keys {
+				keys[i] %= 1000
+			}
+			slices.Sort(keys)
+			return digits(keys)
+		}},
+		"sorts, and filters in place": {[]int{3, 2, 1}, func(keys []int) []string {
+			slices.Sort(keys)
+			values := digits(keys)
+			_ = slices.DeleteFunc(keys, func(key int) bool { return key == 1 || key == 2 })
+			return values
+		}},
+		"rewrites and reverses a pair": {[]int{1, 2}, func(keys []int) []string {
+			addPrefix(keys)
+			slices.Reverse(keys)
+			return digits(keys)
+		}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			b := batch.New(20, func(_ context.Context, keys []int) ([]string, error) { return tc.fetch(keys), nil })
+			for i, got := range b.GetMany(t.Context(), tc.keys) {
+				assert.Equal(t, result{Value: digits(tc.keys)[i]}, got, name)
+			}
+		})
+	}
+}
