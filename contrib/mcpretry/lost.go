@@ -20,13 +20,14 @@ type denial int
 const (
 	sessionKept denial = iota
 	sessionLost
-	// sessionInDoubt is a 404 that may be about the session or about the call.
+	// sessionInDoubt is a refusal that may be about the session or about the call.
 	sessionInDoubt
 )
 
 // readDenial reads a refusal of the request with this id. The protocol has 404
 // for an unknown session, whatever the body. But many servers send a 400 that
-// says so, and some answer a call for a missing thing with a 404.
+// says so. A reply with the call's own id may come from a tool that ran, and be
+// about a missing thing or a session of another kind.
 func readDenial(status int, body []byte, id jsonrpc.ID) denial {
 	text, aboutCall := string(body), false
 	if rpc := errorIn(body); rpc != nil {
@@ -35,12 +36,12 @@ func readDenial(status int, body []byte, id jsonrpc.ID) denial {
 	text = strings.ToLower(text)
 	says := !aboutCall && slices.ContainsFunc(lostPhrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 	switch {
-	case status == http.StatusNotFound && !says && answers(body, id):
+	case status != http.StatusNotFound && (status != http.StatusBadRequest || !says):
+		return sessionKept
+	case answers(body, id):
 		return sessionInDoubt
-	case status == http.StatusNotFound, status == http.StatusBadRequest && says:
-		return sessionLost
 	}
-	return sessionKept
+	return sessionLost
 }
 
 var lostPhrases = []string{

@@ -47,6 +47,18 @@ func Test404ForAMissingThingKeepsTheSession(t *testing.T) {
 	})
 }
 
+func TestToolThatSpeaksOfASessionOfItsOwnIsCalledOnce(t *testing.T) {
+	for status, message := range map[int]string{404: "Checkout session not found", 400: "Invalid session id for the meeting"} {
+		each(t, sessionModes, func(t *testing.T, s *server) {
+			session := s.connect()
+			s.inject(callTool, respond(status, rpcError(`"code":-32000,"message":"`+message+`"`)))
+			fails(t.Context(), t, session, "write")
+			require.Len(t, s.requests(callTool), 1)
+			require.Len(t, s.requests("initialize"), 1)
+		})
+	}
+}
+
 func TestRepliesInAnArray(t *testing.T) {
 	const progress = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":1,"progress":1}}`
 	each(t, allModes[:1], func(t *testing.T, s *server) {

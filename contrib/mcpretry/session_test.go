@@ -135,7 +135,8 @@ func TestLostSessionAsOtherServersReportIt(t *testing.T) {
 			respond(400, rpcError(`"code":-32000,"message":"Bad Request: No valid session ID provided"`)),
 			respond(400, "Invalid session ID"),
 		} {
-			s.inject(callTool, f)
+			dead := session.ID()
+			s.always(func(r seen) fault { return map[string]fault{dead: f}[r.header.Get("Mcp-Session-Id")] })
 			works(t, session, "write")
 			require.Len(t, s.requests("initialize"), i+2)
 		}
