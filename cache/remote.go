@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/internal/flight"
+	"github.com/retry/retry/internal/private"
 )
 
 // markerLifetime is how long a drop is remembered. A longer load is not stored.
@@ -41,7 +42,7 @@ func (s *remote[V]) read(ctx context.Context, key string, deadline time.Time) (e
 	if !deadline.IsZero() {
 		timeout = min(timeout, time.Until(deadline)/2)
 	}
-	if now := s.cache.now(); s.reads.hung(now, timeout) || s.writes.hung(now, timeout) {
+	if now := s.cache.now(); !private.HasOwnBreaker(s.cache.store) && (s.reads.hung(now, timeout) || s.writes.hung(now, timeout)) {
 		return nil, nil, false
 	}
 	record, err := s.get(ctx, s.storeKey(key), timeout)

@@ -8,15 +8,20 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/retry/retry/cache"
+	"github.com/retry/retry/internal/private"
 )
 
 // Cache is a [cache.Store], for [cache.WithStore]. It is safe for concurrent use
 // and needs no closing.
 type Cache struct {
+	ownBreaker
 	// They have a breaker each, as Redis may serve reads while it holds writes back.
 	reads, writes *sender
 	prefix        string
 }
+
+// ownBreaker keeps the embedded field out of the public API.
+type ownBreaker = private.OwnBreaker
 
 var _ cache.Store = (*Cache)(nil)
 

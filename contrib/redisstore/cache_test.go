@@ -2,7 +2,9 @@ package redisstore_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -107,4 +109,44 @@ func TestDocumentedPermissionsAreEnough(t *testing.T) {
 	checkTakesAllOrNothing(t, newLimits(t, client, "project"))
 	pages := pagesIn(newCache(t, client, "project"))
 	require.Equal(t, getOr(t, pages, "doc", "first"), getOr(t, pages, "doc", "second"))
+}
+
+// laggingClient finds no key, after a latency, in virtual time.
+type laggingClient struct {
+	redis.UniversalClient
+	latency, reads atomic.Int64
+}
+
+func (c *laggingClient) Get(context.Context, string) *redis.StringCmd {
+	c.reads.Add(1)
+	time.Sleep(time.Duration(c.latency.Load()))
+	return redis.NewStringResult("", redis.Nil)
+}
+
+func (*laggingClient) Set(context.Context, string, any, time.Duration) *redis.StatusCmd {
+	return redis.NewStatusResult("OK", nil)
+}
+
+func TestOnlyTheStoreDecidesWhenACacheGoesBackToRedis(t *testing.T) {
+	for stall, pause := range map[time.Duration]time.Duration{200 * time.Millisecond: 0, 3 * time.Second: time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			client := new(laggingClient)
+			pages := cache.New[string](time.Hour, cache.WithStore(newCache(t, client, "project", defaultTimeout), "pages"))
+			get := func() {
+				ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+				defer cancel()
+				_, err := pages.Get(ctx, "key", func(context.Context) (string, error) { return "text", nil })
+				require.NoError(t, err)
+			}
+			client.latency.Store(int64(stall))
+			for range 3 {
+				get()
+			}
+			client.latency.Store(0)
+			time.Sleep(stall + pause)
+			before := client.reads.Load()
+			get()
+			require.Greater(t, client.reads.Load(), before, "after a stall of %v", stall)
+		})
+	}
 }

@@ -128,6 +128,18 @@ func TestFrozenRedisLeavesTimeForACallWithAShortDeadline(t *testing.T) {
 	require.NoError(t, c.call(ctx))
 }
 
+func TestFrozenRedisIsNoticedWhenEveryCallerIsInAHurry(t *testing.T) {
+	server := redistest.New(t)
+	c := newCaller(t, newLimits(t, connect(t, server), "project", defaultTimeout), 1e6)
+	c.awaitSharing(t)
+	freeze(t, server)
+	require.Eventually(t, func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		return c.call(ctx) == nil && c.down.Load()
+	}, hang, poll)
+}
+
 func TestOneHurriedCallerDoesNotStopTheSharing(t *testing.T) {
 	server := redistest.New(t)
 	store := newLimits(t, connect(t, server), "project")
