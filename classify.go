@@ -18,8 +18,9 @@ func Permanent(err error) error {
 	return &permanentError{err}
 }
 
-// After asks for a retry no sooner than wait from now, as a server does with
-// Retry-After. It returns nil for nil.
+// After asks for a retry no sooner than wait from now, whatever err is, unless it is
+// [Permanent] or a write would be repeated. It delays no other call, so it suits
+// polling. It returns nil for nil.
 func After(wait time.Duration, err error) error {
 	if err == nil {
 		return nil
@@ -27,7 +28,7 @@ func After(wait time.Duration, err error) error {
 	return &waitError{err, wait}
 }
 
-// errFinal is matched, through Is, by errors that no outer layer may retry.
+// errFinal is matched, through Is, by errors that an outer layer does not retry unasked.
 // That finds them in any branch of a joined error.
 var errFinal = errors.New("final")
 
@@ -56,26 +57,45 @@ type reading struct {
 	inner *Error
 	// asked is set when the function asked for a retry.
 	asked bool
+	// ended is why a layer below rules out a retry, if one does.
+	ended Reason
 }
 
-func (r *Retrier) read(f policy.Failure) reading {
-	err := f.Err
-	// Most errors wrap nothing, and so can't hold a mark.
+func (r *Retrier) read(f policy.Failure) reading { return r.readWithin(f, nil, nil) }
+
+// read also takes in what the calls nested in the attempt said through its context.
+func (c *Call) read(f policy.Failure) reading {
+	if c.protocol != Func {
+		return c.retrier.read(f)
+	}
+	var heard *Error
+	if a := c.nesting.current; a != nil {
+		heard, _ = a.Failed.Load().(*Error)
+	}
+	return c.retrier.readWithin(f, c.actions, heard)
+}
+
+// readWithin takes the actions of a function and its latest nested failure, or nils.
+func (r *Retrier) readWithin(f policy.Failure, chosen *actions, heard *Error) reading {
+	err, rolledBack := f.Err, f.RolledBack
 	var (
-		inner  *Error
+		got    reading
 		stated *waitError
-		final  bool
 	)
+	// Most errors wrap nothing, and so can't hold a mark.
 	switch err.(type) { //nolint:errorlint // It asks whether there is a chain.
 	case interface{ Unwrap() error }, interface{ Unwrap() []error }:
-		inner, _ = errors.AsType[*Error](err)
+		got.inner, _ = errors.AsType[*Error](err)
 		stated, _ = errors.AsType[*waitError](err)
-		final = errors.Is(err, errFinal)
 	}
-	if inner != nil {
+	hidden := got.inner == nil && heard != nil && retells(&f, heard)
+	if hidden {
+		got.inner = heard
+	}
+	if got.inner != nil {
 		// The layer below saw the headers and trailers, and knows best.
-		f = inner.Failure
-		f.Err = err
+		f = got.inner.Failure
+		f.Err, f.RolledBack = err, f.RolledBack || rolledBack
 	}
 	if r.classify != nil {
 		f = r.classify(f)
@@ -88,17 +108,81 @@ func (r *Retrier) read(f policy.Failure) reading {
 	}
 	f.Unrecognized = f.Unrecognized && f.Code == codes.Unknown
 
+	marks := markReader{heard: heard}
+	if chosen != nil && !f.Final {
+		marks.redo = chosen.isChosen(f.Code) && chosen.of[f.Code] != policy.Stop || f.RolledBack && !chosen.isChosen(f.Code)
+	}
+	if marks.read(err, false); hidden {
+		marks.read(heard, stated != nil)
+	}
 	if stated != nil {
-		f.Wait = max(f.Wait, stated.wait)
-		if f.Unrecognized {
-			f.Code, f.Unrecognized = codes.ResourceExhausted, false
+		f.Wait, got.asked = max(f.Wait, stated.wait), true
+		f.Final = false
+	}
+	if marks.permanent && f.Unrecognized && got.inner == nil {
+		f.Cause, f.Advice = "The function marked its error permanent", "Read the error"
+	}
+	// An error of the function's own, if it asks for a wait, says nothing of any server.
+	f.Unrecognized = f.Unrecognized && (stated == nil || marks.permanent)
+	f.Final = f.Final || marks.permanent || marks.ended != ""
+	got.Failure, got.ended = f, marks.ended
+	return got
+}
+
+// retells reports whether f is an SDK's account of the answer that ended a nested
+// call. An SDK makes its error from the response, so it does not wrap ours.
+func retells(f *policy.Failure, nested *Error) bool {
+	switch {
+	case nested.HTTPStatus == 0:
+		return false
+	case f.HTTPStatus != 0:
+		return f.HTTPStatus == nested.HTTPStatus
+	}
+	return !f.Unrecognized && f.Code == nested.Code
+}
+
+// markReader finds what rules out a retry in any branch of an error.
+type markReader struct {
+	heard *Error
+	// redo says that this layer retries the code, though a layer below does not.
+	redo bool
+
+	permanent bool
+	ended     Reason
+}
+
+// read takes whether [After] is around err.
+func (m *markReader) read(err error, asked bool) {
+	switch e := err.(type) { //nolint:errorlint // This is the walk.
+	case *permanentError:
+		m.permanent = true
+	case *waitError:
+		m.read(e.error, true)
+	case *Error:
+		if e == nil {
+			return
+		}
+		if e.final != "" && !m.overrules(e, asked) {
+			m.ended = cmp.Or(m.ended, e.final)
+		}
+		m.read(e.Err, asked)
+	case interface{ Unwrap() error }:
+		m.read(e.Unwrap(), asked)
+	case interface{ Unwrap() []error }:
+		for _, branch := range e.Unwrap() {
+			m.read(branch, asked)
 		}
 	}
-	if final {
-		f.Final = true
-		if f.Unrecognized && inner == nil {
-			f.Cause, f.Advice = "The function marked its error permanent", "Read the error"
-		}
+}
+
+// overrules reports whether a layer may retry what the one below has ended. A call
+// that reported through the context has said there whether it is a write in doubt.
+func (m *markReader) overrules(e *Error, asked bool) bool {
+	switch {
+	case e.final == Unsafe, e.final == OwnConflict, e.final == BadOption:
+		return false
+	case e != m.heard && e.Fate == policy.FateUnknown && !isRejection(&e.Failure):
+		return false
 	}
-	return reading{f, inner, stated != nil}
+	return asked || m.redo && e.final == NotRetryable
 }

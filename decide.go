@@ -15,12 +15,13 @@ func (c *Call) Fail(f policy.Failure) error {
 	if c.timedOut() && f.Fate != policy.Refused {
 		f = c.timeoutFailure(f)
 	}
-	got := c.retrier.read(f)
+	got := c.read(f)
 	below := c.hearNested(&got)
 	earlier := c.earlierWrite(&got.Failure)
 	if earlier != nil && got.HTTPStatus == http.StatusConflict && c.effect() == policy.KeyedWrite {
 		got.Transient = true // The server is still working on the earlier attempt.
 	}
+	c.countFault(&got)
 	c.remember(&got.Failure)
 	if earlier != nil {
 		c.remember(earlier)
@@ -32,8 +33,8 @@ func (c *Call) Fail(f policy.Failure) error {
 	switch {
 	case c.ctx.Err() != nil:
 		return c.stop(ContextEnded)
-	case got.inner != nil && got.inner.final != "":
-		return c.stop(got.inner.final)
+	case got.ended != "":
+		return c.stop(got.ended)
 	case action == policy.Stop && earlier != nil:
 		return c.stop(OwnConflict)
 	case action == policy.Stop:
@@ -68,16 +69,46 @@ func (c *Call) Fail(f policy.Failure) error {
 	return nil
 }
 
+// maxFaultRetries is low because a 500 is more often a bug than a passing fault.
+const maxFaultRetries = 2
+
+// countFault stops the retries of a 500 that the server did not ask for.
+func (c *Call) countFault(got *reading) {
+	if got.HTTPStatus == http.StatusInternalServerError && got.Transient && got.Wait == 0 && got.Fate != policy.Refused {
+		c.history.faults++
+		got.Transient = c.history.faults <= maxFaultRetries
+	}
+}
+
 func (c *Call) actionFor(got *reading) policy.Action {
 	action := c.actions.of[got.Code]
-	mayPass := got.Transient || got.Unrecognized && c.protocol == Func
+	mayPass := got.Transient || c.protocol == Func && (got.Unrecognized || got.RolledBack)
 	switch {
 	case got.Final:
 		return policy.Stop
-	case action == policy.Stop && (got.asked || mayPass && !c.actions.isChosen(got.Code)):
+	case got.asked:
+		return max(action, policy.Retry)
+	case c.nesting.outer.StopsOn(got.Code):
+		return policy.Stop
+	case action == policy.Stop && mayPass && !c.actions.isChosen(got.Code):
 		return policy.Retry
 	}
 	return action
+}
+
+// stops has a bit for each code that an option of this call stops on. Nested calls
+// stop on those too, or they would make the retries that the option forbids.
+func (c *Call) stops() (codes uint32) {
+	own := &c.settings.actions
+	if c.actions == own {
+		return 0
+	}
+	for code, action := range c.actions.of {
+		if bit := uint32(1) << code; action == policy.Stop && c.actions.chosen&bit != 0 && (own.chosen&bit == 0 || own.of[code] != action) {
+			codes |= bit
+		}
+	}
+	return codes
 }
 
 // nextWait is the backoff, with any stated wait as its floor.

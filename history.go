@@ -21,6 +21,8 @@ type history struct {
 	arrived, unknown, mayHaveRun bool
 	// unsafe says that the last failure rules out a repeat.
 	unsafe bool
+	// faults counts the answers of 500.
+	faults uint8
 }
 
 // fate is that of the whole call.

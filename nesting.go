@@ -69,6 +69,9 @@ func (c *Call) newScope(ctx context.Context, outer *layer.Scope, lease gate.Leas
 	a := &s.attempt
 	a.Outer, a.Lease, a.Previous = outer.Enclosing(), lease, c.nesting.previous
 	a.Earlier, a.Idempotent = c.history.inDoubt, c.mark == markIdempotent
+	if a.Stops = c.stops(); a.Outer != nil {
+		a.Stops |= a.Outer.Stops
+	}
 	switch {
 	case c.attempts > 1:
 		a.Number, a.Left = c.attempts, c.limit-c.attempts+1
@@ -115,6 +118,7 @@ func (c *Call) tellOfFailure(e *Error) {
 	if n.outer == nil {
 		return
 	}
+	n.outer.Failed.Store(e)
 	if e.Fate != policy.NotSent {
 		n.outer.Reach()
 	}

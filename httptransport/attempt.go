@@ -47,11 +47,9 @@ func (x *exchange) judge(ctx context.Context, made result, seen *preview) *polic
 		x.dropResponse()
 		return new(policy.FromError(context.Cause(ctx)))
 	}
-	if allowance, ok := policy.ReadAllowance(x.resp.Header, x.call.Now); ok {
-		x.call.Learn(allowance)
-	}
+	x.learn()
 	if !isFailure(x.resp) {
-		return nil
+		return x.hiddenFailure(ctx, seen)
 	}
 	described := x.inspect(ctx, seen)
 	if x.resent && x.resp.StatusCode == http.StatusConflict && (*request)(x.req).Effect("") == policy.KeyedWrite {

@@ -19,9 +19,34 @@ import (
 const (
 	maxPeek     = 64 << 10
 	maxPeekTime = 2 * time.Second
+	// A 200 that is any longer has data.
+	maxHiddenFailure = 2 << 10
 )
 
 func isFailure(resp *http.Response) bool { return resp.StatusCode >= http.StatusBadRequest }
+
+// learn passes on what x.resp says is left of any quota. A GET that succeeds at
+// once is spared the search for a model's limits.
+func (x *exchange) learn() {
+	if allowance, ok := policy.ReadAllowance(x.resp.Header, x.call.Now); ok {
+		x.call.Learn(allowance)
+	}
+}
+
+// hiddenFailure returns the rate limit that a GraphQL server has sent as a 200, or nil.
+func (x *exchange) hiddenFailure(ctx context.Context, seen *preview) *policy.Failure {
+	resp := x.resp
+	if x.req.Method != http.MethodPost || resp.StatusCode != http.StatusOK || resp.ContentLength > maxHiddenFailure ||
+		!policy.MayHideFailure(x.req.URL.Path, resp.Header) {
+		return nil
+	}
+	if *seen = x.peek(ctx, maxHiddenFailure+1); seen.whole {
+		if failure := x.transport.describe(resp, seen.head, x.call.Now()); failure.Code != codes.OK {
+			return &failure
+		}
+	}
+	return nil
+}
 
 // inspect describes x.resp, which is a failure. It peeks at the body only if that
 // could change the engine's decision.
@@ -32,15 +57,21 @@ func (x *exchange) inspect(ctx context.Context, seen *preview) policy.Failure {
 			return failure
 		}
 	}
+	*seen = x.peek(ctx, maxPeek)
+	return x.transport.describe(resp, seen.head, x.call.Now())
+}
+
+func (x *exchange) peek(ctx context.Context, limit int) preview {
+	resp := x.resp
 	before := *resp
 	before.Trailer = resp.Trailer.Clone()
-	*seen = peek(ctx, resp)
+	seen := peekUpTo(ctx, resp, limit)
 	if seen.reading {
 		// The base fills in resp.Trailer from the read that is still under way.
 		x.resp = new(before)
 		x.resp.Body = &trailerCopier{ReadCloser: resp.Body, from: &resp.Trailer, to: &x.resp.Trailer}
 	}
-	return x.transport.describe(resp, seen.head, x.call.Now())
+	return seen
 }
 
 func (x *exchange) needsBody(status int) bool {
@@ -65,11 +96,13 @@ type preview struct {
 
 // peek reads the start of resp's body, and replaces the body with one that still
 // has every byte.
-func peek(ctx context.Context, resp *http.Response) preview {
+func peek(ctx context.Context, resp *http.Response) preview { return peekUpTo(ctx, resp, maxPeek) }
+
+func peekUpTo(ctx context.Context, resp *http.Response, limit int) preview {
 	if resp.Body == nil || resp.Body == http.NoBody {
 		return preview{whole: true}
 	}
-	t := &spool{source: resp.Body, limit: maxPeek, length: resp.ContentLength, final: true}
+	t := &spool{source: resp.Body, limit: limit, length: resp.ContentLength, final: true}
 	// The source heeds the request's context by itself.
 	resp.Body = t.open(context.Background())
 

@@ -96,7 +96,7 @@ func TestReturnsAtOnceWhenARetryCannotHelp(t *testing.T) {
 		"no credit":           {step{Status: 429, Body: `{"error":{"code":"insufficient_quota"}}`}, retry.NotRetryable, ""},
 		"plain 403":           {step{Status: 403, Body: "forbidden"}, retry.NotRetryable, ""},
 		"400":                 {step{Status: 400, Body: "bad"}, retry.NotRetryable, ""},
-		"500":                 {step{Status: 500, Body: "oops"}, retry.NotRetryable, ""},
+		"an RPC's INTERNAL":   {step{Status: 500, Body: `{"code":"internal"}`}, retry.NotRetryable, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			overBoth(t, func(t *testing.T, serve serveFunc) {

@@ -17,19 +17,21 @@ const (
 	minEpochMillis  = 1e11
 )
 
-// headerFamily is a spelling of the separate rate-limit headers, as net/http keys them.
-type headerFamily struct{ remaining, reset, limit, name string }
-
-var headerFamilies = [...]headerFamily{
-	{"Ratelimit-Remaining", "Ratelimit-Reset", "Ratelimit-Limit", "Ratelimit-Name"},
-	{"X-Ratelimit-Remaining", "X-Ratelimit-Reset", "X-Ratelimit-Limit", "X-Ratelimit-Resource"},
-	{"X-Rate-Limit-Remaining", "X-Rate-Limit-Reset", "X-Rate-Limit-Limit", "X-Rate-Limit-Resource"},
+// counter is a spelling of the separate headers that say what is left of a quota.
+type counter struct {
+	// name is the quota's, unless the header nameIn has it.
+	name, nameIn     string
+	kind             Kind
+	remaining, limit string
+	// Of resets, the first that is present counts.
+	resets []string
 }
 
 // ReadAllowance returns what the RateLimit, RateLimit-* or X-RateLimit-*
 // headers say is left. Of several quotas it picks the one with the fewest
 // requests left, then the latest reset. It reports false unless that quota
-// resets in the future.
+// resets in the future. A response from a cache states nothing, and a Retry-After
+// replaces the reset of a quota that is spent.
 //
 // It calls now only for a reset time in a response that has no Date, and it
 // allocates nothing if the headers are absent.
@@ -42,6 +44,43 @@ func ReadAllowance(header http.Header, now func() time.Time) (Allowance, bool) {
 		return Allowance{}, false
 	}
 	return t.Allowance, true
+}
+
+// ReadBuckets returns what a model's API says is left of its limits on requests and
+// tokens. It is apart from [ReadAllowance] so that a GET need not pay for the search.
+func ReadBuckets(header http.Header, now func() time.Time) (found []Allowance) {
+	for i := range buckets {
+		if len(header[buckets[i].remaining]) == 0 || isCached(header) {
+			continue
+		}
+		if a, ok := buckets[i].read(header, now); ok {
+			a.Reset = max(a.Reset, time.Millisecond) // A full bucket's may have passed.
+			found = append(found, a)
+		}
+	}
+	return found
+}
+
+// spentBucket picks the bucket that caused a refusal, if one can have. A request
+// takes many tokens, so their count need not be 0.
+func spentBucket(all []Allowance) (spent Allowance) {
+	least := 0.5
+	for _, a := range all {
+		share := float64(a.Remaining) / float64(max(a.Limit, 1))
+		if (a.Kind == TokenBucket || a.Remaining == 0) && (share < least || share == least && a.Reset > spent.Reset) {
+			spent, least = a, share
+		}
+	}
+	if spent.Reset <= time.Millisecond {
+		spent.Reset = 0
+	}
+	return spent
+}
+
+// isCached also knows the mark of the client-side caches that send no Age.
+func isCached(header http.Header) bool {
+	age, _ := parseNumber(first(header["Age"]))
+	return age > 0 || len(header["X-From-Cache"]) > 0
 }
 
 // tightest keeps the tightest allowance offered. Its Reset is 0 if not known.
@@ -61,28 +100,46 @@ func (t *tightest) read(header http.Header, now func() time.Time) {
 	if values := header["Ratelimit"]; len(values) > 0 {
 		t.readCombined(values, parseItems(header["Ratelimit-Policy"]))
 	}
-	for i := range headerFamilies {
-		if values := header[headerFamilies[i].remaining]; len(values) > 0 {
-			t.readSeparate(header, &headerFamilies[i], now)
+	for i := range counters {
+		if len(header[counters[i].remaining]) == 0 {
+			continue
 		}
+		if a, ok := counters[i].read(header, now); ok {
+			t.offer(a)
+		}
+	}
+	switch {
+	case !t.found:
+	case isCached(header):
+		*t = tightest{}
+	case t.Remaining == 0 && statesWait(header):
+		t.Reset = statedWait(header, now)
 	}
 }
 
-func (t *tightest) readSeparate(header http.Header, keys *headerFamily, now func() time.Time) {
-	remaining, ok := parseCount(firstItem(header[keys.remaining]))
+func (c *counter) read(header http.Header, now func() time.Time) (Allowance, bool) {
+	remaining, ok := parseCount(firstItem(header[c.remaining]))
 	if !ok {
-		return
+		return Allowance{}, false
 	}
-	a := Allowance{Remaining: remaining, Reset: parseReset(header, keys.reset, now)}
-	a.Name = first(header[keys.name])
-	limit := firstItem(header[keys.limit])
+	a := Allowance{Kind: c.kind, Remaining: remaining}
+	a.Name = cmp.Or(c.name, first(header[c.nameIn]))
+	limit := firstItem(header[c.limit])
 	a.Limit, _ = parseCount(limit)
 	policies := header["Ratelimit-Policy"]
-	if strings.Contains(first(header[keys.limit]), ";") {
-		policies = header[keys.limit] // Early drafts list the windows after the limit: "100, 100;w=60".
+	if strings.Contains(first(header[c.limit]), ";") {
+		policies = header[c.limit] // Early drafts list the windows after the limit: "100, 100;w=60".
 	}
 	a.Period = parseWait(findPolicy(parseItems(policies), limit).window, time.Second)
-	t.offer(a)
+	for _, key := range c.resets {
+		if len(header[key]) > 0 {
+			a.Reset = parseReset(header, key, now)
+			return a, true
+		}
+	}
+	// With no reset, only a whole window is sure to be long enough.
+	a.Reset = cmp.Or(parseWait(parseItem(first(header[c.remaining])).window, time.Second), a.Period)
+	return a, true
 }
 
 func (t *tightest) readCombined(values []string, policies []item) {

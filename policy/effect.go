@@ -71,7 +71,7 @@ func postEffect(req *http.Request, body func() []byte) Effect {
 	if _, verb := cutLast(last, ':'); verb != last && isNamedAsRead(verb) && hasVersion(path) {
 		return Read // A custom method, as in /v1/documents:batchGet (AIP-136).
 	}
-	if isKnownRead(knownPosts, path, req.Header) {
+	if isKnownRead(knownPosts, path, req.Header) || namesReadInHeader(req.Header) {
 		return Read
 	}
 	if _, service := cutLast(parent, '/'); isRPC(parent, service, last, req.Header) {

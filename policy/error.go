@@ -2,7 +2,6 @@ package policy
 
 import (
 	"errors"
-	"net/http"
 	"reflect"
 	"time"
 
@@ -13,8 +12,9 @@ import (
 // maxChain ends the walk of an error that wraps itself.
 const maxChain = 1000
 
-// FromError describes any error: a gRPC status, a [*ResponseError], an error
-// of Google's REST clients or a network error, however it is wrapped. Of joined
+// FromError describes any error: a gRPC status, a [*ResponseError], a network
+// error, or an SDK's error that has a response, a status, an RPC's code or an
+// SQLSTATE. It does not matter how the error is wrapped. Of joined
 // errors the first known one counts, and Fate is unknown if they disagree.
 // Any other error is Unrecognized, at no allocation. A nil error has code OK.
 func FromError(err error) Failure {
@@ -30,8 +30,6 @@ func FromError(err error) Failure {
 type walk struct {
 	Failure
 	visited int
-	// outer is the error that wraps the current one.
-	outer error
 }
 
 // read fills in the Failure and reports true if err is of a known kind.
@@ -39,10 +37,9 @@ func (w *walk) read(err error) bool {
 	if w.visited++; w.visited > maxChain || isNil(err) {
 		return false
 	}
-	if w.readReply(err) || w.readNetwork(err) {
+	if w.readReply(err) || w.readNetwork(err) || w.readShape(err) {
 		return true
 	}
-	w.outer = err
 	switch e := err.(type) { //nolint:errorlint // This is the walk.
 	case interface{ Unwrap() error }:
 		if inner := e.Unwrap(); inner != nil {
@@ -62,7 +59,7 @@ func isNil(err error) bool {
 func (w *walk) readJoined(errs []error) (known bool) {
 	var result Failure
 	for _, err := range errs {
-		w.Failure, w.outer = Failure{}, nil
+		w.Failure = Failure{}
 		switch {
 		case !w.read(err):
 		case !known:
@@ -83,8 +80,9 @@ func (w *walk) readReply(err error) bool {
 	}
 	// gax's APIError also has a gRPC status, but with INTERNAL for 502 and no details.
 	if e, ok := err.(interface{ HTTPCode() int }); ok && e.HTTPCode() > 0 {
-		header, body := googleResponse(w.outer, errors.Unwrap(err))
-		w.Failure = readResponse(e.HTTPCode(), header, clip(body), time.Now)
+		if !w.readShape(errors.Unwrap(err)) {
+			w.Failure = readResponse(e.HTTPCode(), nil, "", time.Now)
+		}
 		return true
 	}
 	if e, ok := err.(interface{ GRPCStatus() *status.Status }); ok {
@@ -94,22 +92,4 @@ func (w *walk) readReply(err error) bool {
 		}
 	}
 	return false
-}
-
-// googleResponse finds the *googleapi.Error that wraps an APIError or that it
-// wraps. Reflection spares every user the import of Google's client.
-func googleResponse(neighbours ...error) (http.Header, string) {
-	for _, err := range neighbours {
-		v := reflect.Indirect(reflect.ValueOf(err))
-		if v.Kind() != reflect.Struct {
-			continue
-		}
-		header, _ := v.Type().FieldByName("Header")
-		body, _ := v.Type().FieldByName("Body")
-		if header.Type == reflect.TypeFor[http.Header]() && body.Type == reflect.TypeFor[string]() && len(header.Index)+len(body.Index) == 2 {
-			h, _ := reflect.TypeAssert[http.Header](v.FieldByIndex(header.Index))
-			return h, v.FieldByIndex(body.Index).String()
-		}
-	}
-	return nil, ""
 }

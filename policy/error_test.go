@@ -94,6 +94,7 @@ func TestCancelledDialIsCanceled(t *testing.T) {
 
 // restError and apiError have the shapes of googleapi.Error and gax's APIError.
 type restError struct {
+	Code   int
 	Body   string
 	Header http.Header
 	inner  error
@@ -138,8 +139,8 @@ func TestWrappedAndJoinedErrors(t *testing.T) {
 		{errors.Join((*url.Error)(nil), errors.New("odd"), dial(syscall.ECONNREFUSED)), unsent},
 		{errors.Join(dial(syscall.ECONNREFUSED), io.EOF), lost},
 		{&restError{inner: &apiError{code: 502}}, lost},
-		{&restError{Body: googleError(retry53s), inner: &apiError{code: 429}}, throttled(53 * time.Second)},
-		{&apiError{code: 429, inner: &restError{Header: headers("Retry-After: 3")}}, throttled(3 * time.Second)},
+		{&restError{Code: 429, Body: googleError(retry53s), inner: &apiError{code: 429}}, throttled(53 * time.Second)},
+		{&apiError{code: 429, inner: &restError{Code: 429, Header: headers("Retry-After: 3")}}, throttled(3 * time.Second)},
 		{&apiError{code: -1}, verdict{code: codes.Internal}},
 	} {
 		f := policy.FromError(c.err)

@@ -37,12 +37,17 @@ type Failure struct {
 	Final bool
 	// Transient is its opposite: a retry can help though the default table stops.
 	Transient bool
+	// RolledBack means that a conflict undid a transaction. The call alone would
+	// fail again, but a function that redoes the whole transaction may succeed.
+	RolledBack bool
 	// Answered means that this failure is the server's whole answer. It is false
 	// for a lost connection, a gateway's 502 or 504, an error that follows gRPC
 	// headers, a tool's error, and a failure that the server passed on from another.
 	Answered bool
 	// Unrecognized means that Code is Unknown because Err is of no known kind.
 	Unrecognized bool
+	// Global means that Wait is for every call with the same credential.
+	Global bool
 	// HTTPStatus is the response's status, or 0 if there was none.
 	HTTPStatus int
 	// Wait is how long the server said to wait, or 0.
@@ -67,8 +72,21 @@ type Quota struct {
 // Allowance is what a response's rate-limit headers say is left of a quota.
 type Allowance struct {
 	Quota
-	// Remaining is how many more requests the server will take before Reset.
+	Kind Kind
+	// Remaining is how many more requests, or tokens, the server will take now.
 	Remaining int64
 	// Reset is the time until the quota refills. It is positive.
 	Reset time.Duration
 }
+
+// Kind says what a quota counts, and how it refills.
+type Kind uint8
+
+const (
+	// RequestWindow takes no more than Remaining requests until Reset.
+	RequestWindow Kind = iota
+	// RequestBucket refills steadily, and is full at Reset.
+	RequestBucket
+	// TokenBucket does too, but counts a model's tokens, of which each request takes many.
+	TokenBucket
+)

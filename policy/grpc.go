@@ -16,20 +16,22 @@ import (
 // knows better, or knows that nothing was sent, should correct Fate and Answered.
 func FromGRPC(err error, trailer metadata.MD) Failure {
 	f := FromError(err)
-	if err == nil || len(trailer) == 0 {
-		return f
+	if err != nil && len(trailer) > 0 {
+		f.readTrailer(trailer, status.Convert(err).Message())
 	}
+	return f
+}
+
+func (f *Failure) readTrailer(trailer metadata.MD, message string) {
 	if pushback := trailer["grpc-retry-pushback-ms"]; len(pushback) > 0 {
 		f.readPushback(pushback)
 	}
 	switch {
 	case len(trailer[passedOnTrailer]) > 0:
 		f.Fate, f.Answered, f.Cause = FateUnknown, false, cmp.Or(f.Cause, causePassedOn)
-	case f.Code == codes.Unavailable &&
-		isEnvoyConnectFailure(first(trailer["server"]), len(trailer["x-envoy-upstream-service-time"]) > 0, status.Convert(err).Message()):
+	case f.Code == codes.Unavailable && provesRefusal(trailer, message):
 		f.Fate = Refused
 	}
-	return f
 }
 
 var passedOnTrailer = strings.ToLower(PassedOnHeader)
@@ -48,14 +50,17 @@ func (f *Failure) readPushback(values []string) {
 }
 
 func fromStatus(st *status.Status) Failure {
-	f := Failure{Code: st.Code(), Answered: true}
+	f := Failure{Code: st.Code(), Answered: true, RolledBack: st.Code() == codes.Aborted}
 	r := readStatus(st)
+	r.addSigns(nil, "")
 	text := r.message
 	switch f.Code {
 	case codes.Unavailable, codes.Unknown:
 		if proxy := proxyStatus(text); isPassing(codeOfStatus(proxy)) {
 			f.Code, f.HTTPStatus = codeOfStatus(proxy), proxy
-			if f.readFate(nil, ""); f.Fate == NotSent {
+			r.status = proxy
+			r.addSigns(nil, "")
+			if f.readFate(nil, &r.effects); f.Fate == NotSent {
 				f.Fate = FateUnknown // This is text, which a handler may have passed on.
 			}
 		}

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
 )
-
-const statusOverloaded = 529
 
 // ResponseError is an HTTP response that reports a failure.
 type ResponseError struct {
@@ -28,13 +27,25 @@ func (e *ResponseError) Error() string {
 // NeedsBody reports whether a body can change what the default table decides
 // for status: whether to retry, whether that is safe, or how long to wait.
 func NeedsBody(status int) bool {
-	return status == http.StatusBadRequest || status == http.StatusForbidden || isPassing(codeOfStatus(status))
+	return status == http.StatusBadRequest || status == http.StatusForbidden || status == http.StatusInternalServerError ||
+		isPassing(codeOfStatus(status))
+}
+
+// MayHideFailure reports whether a 200 with this header may be a GraphQL server's
+// rate limit, which only its body shows. Such a body is short.
+func MayHideFailure(path string, header http.Header) bool {
+	if !strings.HasSuffix(path, "/graphql") || !strings.Contains(first(header["Content-Type"]), "json") {
+		return false
+	}
+	return statesWait(header) || slices.ContainsFunc(graphQLLimits, func(key string) bool { return len(header[key]) > 0 }) ||
+		slices.ContainsFunc(counters, func(c counter) bool { return first(header[c.remaining]) == "0" })
 }
 
 // FromHTTP describes a response. The body may be nil, cut short or not JSON;
 // only its first 64 KiB are read. A date in a header is measured against the
 // response's Date, or against now if it has none. Err is a [*ResponseError]
-// that shares header and body.
+// that shares header and body. Of successes, only a GraphQL answer that reports a
+// rate limit and has no data gets a code other than OK.
 func FromHTTP(status int, header http.Header, body []byte, now time.Time) Failure {
 	f := readResponse(status, header, clip(body), func() time.Time { return now })
 	f.Err = &ResponseError{StatusCode: status, Header: header, Body: body}
@@ -43,44 +54,82 @@ func FromHTTP(status int, header http.Header, body []byte, now time.Time) Failur
 
 func readResponse(status int, header http.Header, body string, now func() time.Time) Failure {
 	f := Failure{Code: codeOfStatus(status), HTTPStatus: status}
-	if status < http.StatusBadRequest {
+	if status < http.StatusBadRequest && status != http.StatusOK {
 		return f
 	}
-	var r report
-	r.addJSON(parseJSON(body))
-	if kind := first(header["X-Amzn-Errortype"]); kind != "" {
-		kind, _, _ = strings.Cut(kind, ":")
-		r.addSymbol(kind)
+	tree := parseJSON(body)
+	r := report{status: status, topCode: tree.get("code").text, stated: nestedWait(tree)}
+	r.addJSON(tree)
+	r.addXML(body)
+	for _, key := range codeHeaders {
+		code := first(header[key])
+		r.addSymbol(code[:strings.IndexAny(code+";", ":;")])
 	}
+	r.addSigns(header, body)
 	var left tightest
 	left.read(header, now)
 	spent := left.found && left.Remaining == 0
 	f.Wait = statedWait(header, now)
 
-	switch {
+	if status == http.StatusOK {
+		data := tree.get("data")
+		if tree.get("errors").children == nil || data.children != nil || r.shortage != throttled && !statesRateLimit(r.message) {
+			return Failure{HTTPStatus: status}
+		}
+		f.Code = codes.ResourceExhausted
+	} else {
+		f.settleCode(&r, spent)
+	}
+	if spent {
+		f.Wait = cmp.Or(f.Wait, left.Reset)
+	}
+	f.readFate(header, &r.effects)
+	if status == http.StatusOK && tree.get("data").key != "" {
+		f.Fate = FateUnknown // Even a null says that the operation began.
+	}
+	if f.Code == codes.ResourceExhausted {
+		f.readRateLimit(&r, header, now)
+		if spent {
+			f.Quota = left.Quota
+		}
+	}
+	f.Transient = r.transient || !isPassing(f.Code) && statesWait(header) || status == http.StatusInternalServerError && !r.rpcFault
+	f.Final, f.RolledBack = r.final, r.rolledBack && f.Code == codes.Aborted
+	r.apply(&f)
+	return f
+}
+
+// settleCode lets what the response says refine the code that its status has.
+func (f *Failure) settleCode(r *report, spent bool) {
+	switch status := f.HTTPStatus; {
 	case status == http.StatusForbidden:
 		if spent || f.Wait > 0 || r.shortage > noShortage || r.code == codes.ResourceExhausted || statesRateLimit(r.message) {
 			f.Code = codes.ResourceExhausted
 		}
 		// Google's older APIs keep quotaExceeded for what backoff can't outlast.
-		if r.shortage == unspecified && !spent && f.Wait == 0 && r.wait == 0 {
+		if r.shortage == unspecified && !spent && f.Wait == 0 && r.stated == 0 {
 			r.shortage = allotmentSpent
 		}
-	case status == http.StatusBadRequest && r.shortage == throttled && r.code == codes.ResourceExhausted:
-		f.Code = r.code
 	case r.code == codes.OK:
-	case Lookup(r.code).HTTPStatus == status, isPassing(f.Code) && isPassing(r.code):
+	case status == http.StatusBadRequest && (r.shortage == throttled && r.code == codes.ResourceExhausted || r.transient && r.code == codes.DeadlineExceeded),
+		Lookup(r.code).HTTPStatus == status, isPassing(f.Code) && isPassing(r.code):
 		f.Code = r.code
 	}
-	if spent {
-		f.Wait = cmp.Or(f.Wait, left.Reset)
-		if f.Code == codes.ResourceExhausted {
-			f.Quota = left.Quota
-		}
+}
+
+// readRateLimit looks further for a rate limit's wait. A bucket's reset comes last,
+// since one request needs less than a full bucket.
+func (f *Failure) readRateLimit(r *report, header http.Header, now func() time.Time) {
+	f.Global = r.global
+	if f.Wait = max(f.Wait, r.stated); f.Wait == 0 && r.message != "" {
+		f.Wait = waitInMessage(r.message)
 	}
-	f.readFate(header, body)
-	r.apply(&f)
-	return f
+	bucket := spentBucket(ReadBuckets(header, now))
+	f.Quota = bucket.Quota
+	if f.Wait == 0 && !statesWait(header) {
+		f.Wait = bucket.Reset
+	}
+	f.Wait = cmp.Or(f.Wait, r.wait)
 }
 
 // isPassing reports whether the default table retries code.
@@ -109,8 +158,11 @@ func codeOfStatus(status int) codes.Code {
 		return codes.ResourceExhausted
 	case statusClientClosedRequest:
 		return codes.Canceled
-	case http.StatusMisdirectedRequest, http.StatusTooEarly, http.StatusBadGateway, http.StatusServiceUnavailable, statusOverloaded:
+	case http.StatusMisdirectedRequest, http.StatusTooEarly, http.StatusBadGateway, http.StatusServiceUnavailable:
 		return codes.Unavailable
+	}
+	if code := codeOfVendorStatus(status); code != codes.OK {
+		return code
 	}
 	switch status / 100 {
 	case 2:

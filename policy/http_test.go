@@ -139,7 +139,7 @@ func TestResponsesGetTheirCodeAndFate(t *testing.T) {
 		{403, "X-RateLimit-Remaining: 0 | X-RateLimit-Reset: 1800000030", "", throttled(30 * time.Second)},
 		{403, "X-RateLimit-Remaining: 0 | X-RateLimit-Reset: 1700000000", "", throttled(0)},
 		{403, "Retry-After: 60", "", throttled(time.Minute)},
-		{403, "", `{"message":"You have exceeded a secondary rate limit. Please wait."}`, throttled(0)},
+		{403, "", `{"message":"You have exceeded a secondary rate limit. Please wait."}`, throttled(time.Minute)},
 		{403, "", legacy("rateLimitExceeded"), throttled(0)},
 		{403, "", legacy("userRateLimitExceeded"), throttled(0)},
 		{403, "", legacy("dailyLimitExceeded"), spent(0)},
@@ -207,7 +207,7 @@ func TestOnlyStatusesThatMayBeRetriedNeedTheBody(t *testing.T) {
 			need = append(need, status)
 		}
 	}
-	assert.Equal(t, []int{400, 403, 408, 421, 425, 429, 502, 503, 504, 529}, need)
+	assert.Equal(t, []int{400, 403, 408, 421, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529}, need)
 }
 
 func BenchmarkFromHTTP(b *testing.B) {

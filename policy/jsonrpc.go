@@ -65,6 +65,7 @@ func fromMessage(r report, text string, data []byte, fallback codes.Code) Failur
 		said = inner
 	}
 
+	r.addSigns(nil, "")
 	f := Failure{Code: r.code}
 	if f.Code == codes.OK && r.httpStatus != 0 {
 		f.Code = codeOfStatus(r.httpStatus)
@@ -78,7 +79,7 @@ func fromMessage(r report, text string, data []byte, fallback codes.Code) Failur
 	}
 
 	whole := text + "\n" + r.message
-	r.wait = cmp.Or(r.wait, waitInMessage(whole))
+	r.stated = cmp.Or(r.stated, waitInMessage(whole))
 	if f.Code == codes.ResourceExhausted {
 		if r.quota.Period == 0 {
 			r.addPeriodInMessage(whole)
@@ -90,6 +91,6 @@ func fromMessage(r report, text string, data []byte, fallback codes.Code) Failur
 		}
 	}
 	r.apply(&f)
-	f.Final = f.Final || r.final
+	f.Final = f.Final || r.unretryable
 	return f
 }

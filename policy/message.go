@@ -172,7 +172,7 @@ func waitInMessage(text string) time.Duration {
 // wait, a long one in a later sentence is taken for advice about plans.
 func (r *report) addPeriodInMessage(text string) {
 	text = text[:min(len(text), maxMessage)]
-	if r.wait > 0 {
+	if r.stated > 0 {
 		text, _, _ = strings.Cut(text, ". ")
 	}
 	m := patterns().period.FindStringSubmatch(text)

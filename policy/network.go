@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"google.golang.org/grpc/codes"
 )
@@ -107,13 +106,6 @@ func (w *walk) readLeaf(err error) bool {
 	case name == "net.canceledError":
 		w.Code = codes.Canceled
 		return true
-	case name == "googleapi.Error":
-		// One from googleapi.CheckResponse has no APIError beside it.
-		if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct && v.FieldByName("Code").CanInt() && v.FieldByName("Code").Int() > 0 {
-			header, body := googleResponse(err)
-			w.Failure = readResponse(int(v.FieldByName("Code").Int()), header, clip(body), time.Now)
-		}
-		return w.Code != codes.OK
 	case name == "errors.errorString", strings.HasPrefix(name, "http."), strings.HasPrefix(name, "http2."):
 		return w.readTransportText(err.Error())
 	}

@@ -24,38 +24,37 @@ const (
 	throttled
 	allotmentSpent
 	dailySpent
+	tooLarge
 	zeroQuota
 )
 
 // report is what a server said about its error, as JSON or as gRPC details.
 type report struct {
-	code       codes.Code // OK if the server named none
-	httpStatus int
-	message    string
-	wait       time.Duration
-	quota      Quota
-	shortage   shortage
-	final      bool // the server said not to retry
+	effects
+	// status is the response's own, and httpStatus one that its body names.
+	status, httpStatus int
+	message, topCode   string
+	stated             time.Duration
+	quota              Quota
+	unretryable        bool // a field says not to retry
 }
 
 // apply adds the wait and the quota to f, whose Code is settled.
 func (r *report) apply(f *Failure) {
-	f.Wait = max(f.Wait, r.wait)
+	f.Wait = max(f.Wait, r.stated)
 	if r.quota != (Quota{}) {
 		f.Quota = r.quota
 	}
 	if f.Code != codes.ResourceExhausted {
 		return
 	}
-	// Gemini omits a quotaValue of 0, as proto3 does, and says so only in its message.
-	if r.quota.Name != "" && r.quota.Limit == 0 && containsAny(r.message+"\n", ", limit: 0\n", ", limit: 0,") {
-		r.shortage = zeroQuota
-	}
 	switch r.shortage {
 	case allotmentSpent:
 		f.stop("The plan's quota or credit is spent", "Check the plan and billing, or raise the quota")
 	case dailySpent:
 		f.stop("The daily quota is spent", "Wait for the next day, use another method, or raise the quota")
+	case tooLarge:
+		f.stop("The request alone is over the limit", "Send or ask for fewer tokens, or raise the limit")
 	case zeroQuota:
 		f.stop("The quota is zero", "Enable billing or ask for quota; waiting won't help")
 	}
@@ -136,7 +135,7 @@ func (r *report) addJSON(n node) {
 	relayed := strings.HasPrefix(n.get("code").text, "-32")
 	for _, field := range n.children {
 		switch field.key {
-		case "", "errors":
+		case "", "errors", "extensions":
 			r.addJSON(field)
 		case "error":
 			r.addSymbol(field.text)
@@ -154,15 +153,44 @@ func (r *report) addJSON(n node) {
 			r.addSymbol(field.text[strings.LastIndexByte(field.text, '#')+1:])
 		case "message":
 			r.message = cmp.Or(r.message, field.text)
-		case "retryafter", "retryafterseconds", "retrydelay":
-			r.wait = max(r.wait, parseWait(field.text, time.Second))
-		case "retryafterms":
-			r.wait = max(r.wait, parseWait(field.text, time.Millisecond))
 		case "retryable", "isretryable":
-			r.final = r.final || field.text == "false"
+			r.unretryable = r.unretryable || field.text == "false"
+		default:
+			r.stated = max(r.stated, waitInField(field))
 		}
 	}
 	r.message = cmp.Or(r.message, n.get("error").text)
+}
+
+func waitInField(field node) time.Duration {
+	switch field.key {
+	case "retryafter", "retryafterseconds", "retrydelay":
+		return parseWait(field.text, time.Second)
+	case "retryafterms":
+		return parseWait(field.text, time.Millisecond)
+	}
+	return 0
+}
+
+// nestedWait returns the longest wait at any depth, outside Google's typed details.
+func nestedWait(n node) time.Duration {
+	if n.get("@type").text != "" {
+		return 0
+	}
+	longest := waitInField(n)
+	for _, child := range n.children {
+		longest = max(longest, nestedWait(child))
+	}
+	return longest
+}
+
+// addXML reads the error code in a body such as S3's or Azure Storage's.
+func (r *report) addXML(body string) {
+	if strings.HasPrefix(strings.TrimLeft(body, "\ufeff \t\r\n"), "<") && strings.Contains(body, "<Error") {
+		_, rest, _ := strings.Cut(body, "<Code>")
+		code, _, _ := strings.Cut(rest, "</Code>")
+		r.addSymbol(code)
+	}
 }
 
 // addSymbol reads a machine-readable word: a status, a code's name or a reason.
@@ -171,21 +199,13 @@ func (r *report) addSymbol(symbol string) {
 		r.httpStatus = cmp.Or(r.httpStatus, int(n))
 		return
 	}
-	code, level := codes.ResourceExhausted, noShortage
-	switch word := fold(symbol); word {
-	case "ratelimitexceeded", "userratelimitexceeded", "ratelimited", "ratelimit", "ratelimiterror",
-		"toomanyrequests", "throttled", "throttlingexception":
-		level = throttled
-	case "quotaexceeded", "quotaexhausted":
-		level = unspecified
-	case "dailylimitexceeded", "dailyquotaexceeded":
-		level = dailySpent
-	case "insufficientquota":
-		level = allotmentSpent
-	default:
-		code = codeNamed(word)
+	word := fold(symbol)
+	if s := signsByWord()[word]; s != nil && s.fitsStatus(r.status) {
+		r.add(s.means)
+		return
 	}
-	r.code, r.shortage = cmp.Or(r.code, code), max(r.shortage, level)
+	code := codeNamed(word)
+	r.add(effects{code: code, rolledBack: code == codes.Aborted})
 }
 
 // codeNamed returns the code that a folded word names, or OK.
@@ -197,7 +217,7 @@ func codeNamed(word string) codes.Code {
 		return codes.Unauthenticated
 	case "forbidden", "accessdenied", "permissionerror", "insufficientscope":
 		return codes.PermissionDenied
-	case "serviceunavailable", "overloaded", "overloadederror":
+	case "serviceunavailable", "overloaded":
 		return codes.Unavailable
 	case "timeout":
 		return codes.DeadlineExceeded

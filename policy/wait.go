@@ -9,12 +9,9 @@ import (
 	"time"
 )
 
-// waitHeadersInMs come before Retry-After.
-var waitHeadersInMs = [...]string{"Retry-After-Ms", "X-Ms-Retry-After-Ms"}
-
 // statesWait reports whether a header says when to come back, even if that is now.
 func statesWait(header http.Header) bool {
-	for _, key := range append(waitHeadersInMs[:], "Retry-After") {
+	for _, key := range append([]string{"Retry-After"}, waitsInMs...) {
 		_, isDate := parseDate(first(header[key]))
 		_, isNumber := parseNumber(strings.TrimSuffix(firstItem(header[key]), "s"))
 		if isDate || isNumber || parseWait(firstItem(header[key]), time.Second) > 0 {
@@ -26,7 +23,7 @@ func statesWait(header http.Header) bool {
 
 // statedWait reads the first wait header that holds a usable value.
 func statedWait(header http.Header, now func() time.Time) time.Duration {
-	for _, key := range waitHeadersInMs {
+	for _, key := range waitsInMs {
 		if wait := parseWait(first(header[key]), time.Millisecond); wait > 0 {
 			return wait
 		}

@@ -3,6 +3,8 @@ package layer
 import (
 	"sync/atomic"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/retry/retry/internal/gate"
 	"github.com/retry/retry/policy"
 )
@@ -19,6 +21,8 @@ type Attempt struct {
 	Number, Left int
 	// Previous is how many earlier attempts a server may have seen.
 	Previous int32
+	// Stops has a bit for each code that the user told an outer call not to retry.
+	Stops uint32
 	// Idempotent says that the user has marked the attempt's call so.
 	Idempotent bool
 
@@ -34,7 +38,12 @@ type Attempt struct {
 	unrepeatable atomic.Int32
 	// InDoubt is the latest idempotent write that failed and may have run.
 	InDoubt atomic.Pointer[Write]
+	// Failed is the latest one's *retry.Error.
+	Failed atomic.Value
 }
+
+// StopsOn reports whether nested calls must not retry code. a may be nil.
+func (a *Attempt) StopsOn(code codes.Code) bool { return a != nil && a.Stops>>code&1 != 0 }
 
 // Write is a call that may have changed something, and how it failed.
 type Write struct {

@@ -1,0 +1,315 @@
+package policy
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	spb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+)
+
+// readShape knows the errors of SDKs by their exported fields and methods, which
+// spares every user the import of those SDKs.
+func (w *walk) readShape(err error) (known bool) {
+	if isNil(err) {
+		return false
+	}
+	defer func() {
+		if recover() != nil { // A method of a half-made error.
+			known = false
+		}
+	}()
+	fields := structOf(reflect.ValueOf(err))
+	if inner := field(fields, "ErrStatus"); inner.IsValid() { // Kubernetes.
+		fields = structOf(inner)
+	}
+	return w.readHTTPShape(err, fields) || w.readSQLShape(err, fields) || w.readRPCShape(err) || w.readWaitShape(fields)
+}
+
+// readHTTPShape puts together as much of the response as the error kept.
+func (w *walk) readHTTPShape(err error, fields reflect.Value) bool {
+	resp := responseIn(fields)
+	code := statusIn(err, fields)
+	if code == 0 && resp != nil {
+		code = resp.StatusCode
+	}
+	if code < http.StatusBadRequest || code > 599 {
+		return false
+	}
+	header, _ := as[http.Header](field(fields, "Header"))
+	var body string
+	if resp != nil {
+		header, body = resp.Header, bufferedBody(resp.Body)
+	}
+	if wait := waitIn(fields); wait > 0 && !statesWait(header) {
+		if header = header.Clone(); header == nil {
+			header = http.Header{}
+		}
+		header.Set("Retry-After", wait.String())
+	}
+	if body == "" {
+		body = bodyIn(err, fields)
+	}
+	w.Failure = readResponse(code, header, clip(body), time.Now)
+	return true
+}
+
+func responseIn(fields reflect.Value) *http.Response {
+	for _, name := range [...]string{"Response", "RawResponse", "HTTPResponse"} {
+		v := field(fields, name)
+		if inner := field(structOf(v), "Response"); inner.IsValid() { // AWS wraps it.
+			v = inner
+		}
+		if resp, _ := as[*http.Response](v); resp != nil {
+			return resp
+		}
+	}
+	return nil
+}
+
+func statusIn(err error, fields reflect.Value) int {
+	for _, name := range [...]string{"StatusCode", "HTTPStatusCode"} {
+		if v := field(fields, name); v.CanInt() {
+			return int(v.Int())
+		}
+	}
+	switch e := err.(type) { //nolint:errorlint // One step of the walk.
+	case interface{ StatusCode() int }:
+		return e.StatusCode()
+	case interface{ HTTPStatusCode() int }:
+		return e.HTTPStatusCode()
+	}
+	// Alone, a Code may be another protocol's: SMTP's 450 means to try later.
+	if v := field(fields, "Code"); v.CanInt() {
+		for _, name := range [...]string{"Status", "Header", "RetryAfter"} {
+			if field(fields, name).IsValid() {
+				return int(v.Int())
+			}
+		}
+	}
+	return 0
+}
+
+// bufferedBody returns a body that is in memory, without using it up.
+func bufferedBody(body io.Reader) string {
+	if inner, ok := as[io.Reader](field(structOf(reflect.ValueOf(body)), "Reader")); ok { // io.NopCloser.
+		body = inner
+	}
+	switch b := body.(type) {
+	case interface{ Bytes() []byte }:
+		return clip(b.Bytes())
+	case *bytes.Reader:
+		head := make([]byte, min(b.Size(), maxText))
+		n, _ := b.ReadAt(head, 0)
+		return string(head[:n])
+	}
+	return ""
+}
+
+// bodyIn returns the error's copy of the body, or else makes one from its fields.
+func bodyIn(err error, fields reflect.Value) string {
+	if e, ok := err.(interface{ RawJSON() string }); ok && e.RawJSON() != "" {
+		return e.RawJSON()
+	}
+	if body := textOf(field(fields, "Body")); body != "" {
+		return body
+	}
+	var made struct {
+		Code, ErrorCode, Status, Type, Reason, Message string
+		Details                                        []map[string]any
+	}
+	made.Code, made.ErrorCode = textOf(field(fields, "Code")), textOf(field(fields, "ErrorCode"))
+	made.Status, made.Type, made.Reason = textOf(field(fields, "Status")), textOf(field(fields, "Type")), textOf(field(fields, "Reason"))
+	if made.Message = textOf(field(fields, "Message")); strings.HasPrefix(made.Message, "{") || strings.HasPrefix(made.Message, "[") {
+		return made.Message // It is a body that the SDK could not take apart.
+	}
+	made.Details, _ = as[[]map[string]any](field(fields, "Details"))
+	if e, ok := errors.AsType[codedError](err); ok {
+		made.ErrorCode, made.Message = e.ErrorCode(), e.ErrorMessage()
+	}
+	if e, ok := err.(interface{ Code() string }); ok {
+		made.Code = e.Code()
+	}
+	body, _ := json.Marshal(made) // If it fails, the status alone counts.
+	return string(body)
+}
+
+// codedError is what AWS wraps in its response error.
+type codedError interface {
+	error
+	ErrorCode() string
+	ErrorMessage() string
+}
+
+// waitIn finds the wait in an error that has lost the headers, or that the SDK made
+// up without sending a request.
+func waitIn(fields reflect.Value) time.Duration {
+	v := reflect.Indirect(field(fields, "RetryAfter"))
+	if wait, ok := as[time.Duration](v); ok {
+		return wait
+	}
+	if !v.IsValid() {
+		v = field(structOf(field(fields, "Details")), "RetryAfterSeconds")
+	}
+	if v.CanInt() {
+		return times(float64(max(v.Int(), 0)), time.Second)
+	}
+	// go-github's refusal has a response with no headers.
+	reset, ok := as[time.Time](field(structOf(field(structOf(field(fields, "Rate")), "Reset")), "Time"))
+	if resp := responseIn(fields); ok && resp != nil && len(resp.Header) == 0 {
+		return max(time.Until(reset), time.Millisecond)
+	}
+	return 0
+}
+
+// readWaitShape knows an error that has only a wait, such as Slack's. That is no
+// proof of what became of the request.
+func (w *walk) readWaitShape(fields reflect.Value) bool {
+	wait := waitIn(fields)
+	if wait > 0 {
+		w.Failure = Failure{Code: codes.ResourceExhausted, Wait: wait}
+	}
+	return wait > 0
+}
+
+// readRPCShape knows the errors of Connect and Twirp, whose Code method returns a
+// type of their own with a gRPC code's name.
+func (w *walk) readRPCShape(err error) bool {
+	code := rpcCodeIn(reflect.ValueOf(err).MethodByName("Code"))
+	if code == codes.OK {
+		return false
+	}
+	// Both give a code to the client's own failures, which the cause describes better.
+	if cause := errors.Unwrap(err); cause != nil && w.read(cause) {
+		return true
+	}
+	st := &spb.Status{Code: int32(code)} //nolint:gosec // It is below 17.
+	var (
+		header http.Header
+		bare   int // the status of an answer that was not the protocol's
+		body   string
+	)
+	switch e := err.(type) { //nolint:errorlint // One step of the walk.
+	case connectError:
+		st.Message, header = e.Message(), metaIn(e)
+		number, text, _ := strings.Cut(strings.TrimPrefix(st.Message, "HTTP status "), " ")
+		if n, _ := strconv.Atoi(number); text == http.StatusText(n) || text == "status code "+number {
+			bare = n
+		}
+		for details, i := reflect.ValueOf(err).MethodByName("Details").Call(nil)[0], 0; i < details.Len(); i++ {
+			if d, ok := as[connectDetail](details.Index(i)); ok {
+				st.Details = append(st.Details, packDetail(d.Type(), d.Bytes()))
+			}
+		}
+	case twirpError:
+		st.Message, body = e.Msg(), e.Meta("body")
+		header = http.Header{"Retry-After": {e.Meta("retry_after")}}
+		if e.Meta("http_error_from_intermediary") == "true" {
+			bare, _ = strconv.Atoi(e.Meta("status_code"))
+		}
+	}
+	if bare >= http.StatusBadRequest {
+		w.Failure = readResponse(bare, header, clip(body), time.Now)
+		return true
+	}
+	w.Failure = fromStatus(status.FromProto(st))
+	trailer := metadata.MD{}
+	for name, values := range header {
+		trailer[strings.ToLower(name)] = values
+	}
+	w.readTrailer(trailer, st.Message)
+	var r report
+	r.addSigns(header, "")
+	w.Wait, w.Final = max(w.Wait, statedWait(header, time.Now)), w.Final || r.final
+	w.Transient = r.transient || !isPassing(w.Code) && statesWait(header)
+	return true
+}
+
+type connectError interface {
+	Message() string
+	Meta() http.Header
+}
+
+type connectDetail interface {
+	Type() string
+	Bytes() []byte
+}
+
+type twirpError interface {
+	Msg() string
+	Meta(key string) string
+}
+
+// metaIn avoids Meta where there is none, since it would then write to the error.
+func metaIn(e connectError) http.Header {
+	if fields := structOf(reflect.ValueOf(e)); fields.IsValid() {
+		if meta := fields.FieldByName("meta"); meta.IsValid() && meta.IsZero() {
+			return nil
+		}
+	}
+	return e.Meta()
+}
+
+func rpcCodeIn(method reflect.Value) codes.Code {
+	if !method.IsValid() || method.Type().NumIn() != 0 || method.Type().NumOut() != 1 {
+		return codes.OK
+	}
+	result := method.Call(nil)[0]
+	name := textOf(result)
+	if s, ok := as[fmt.Stringer](result); ok {
+		name = s.String()
+	}
+	switch word := fold(name); word {
+	case "malformed":
+		return codes.InvalidArgument
+	case "badroute":
+		return codes.Unimplemented
+	default:
+		return codeNamed(word)
+	}
+}
+
+// structOf follows a pointer. The result is invalid unless it is a struct.
+func structOf(v reflect.Value) reflect.Value {
+	if v = reflect.Indirect(v); v.Kind() != reflect.Struct {
+		return reflect.Value{}
+	}
+	return v
+}
+
+// field returns an invalid value unless the struct has that field and exports it.
+func field(fields reflect.Value, name string) reflect.Value {
+	if fields.IsValid() {
+		if f, ok := fields.Type().FieldByName(name); ok {
+			if v, err := fields.FieldByIndexErr(f.Index); err == nil && v.CanInterface() {
+				return v
+			}
+		}
+	}
+	return reflect.Value{}
+}
+
+func as[T any](v reflect.Value) (value T, ok bool) {
+	if !v.IsValid() {
+		return value, false
+	}
+	return reflect.TypeAssert[T](v)
+}
+
+func textOf(v reflect.Value) string {
+	if v.Kind() == reflect.String {
+		return v.String()
+	}
+	text, _ := as[[]byte](v)
+	return clip(text)
+}
