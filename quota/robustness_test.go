@@ -14,6 +14,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/scenario"
+	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
 )
 
@@ -62,7 +63,7 @@ func TestLayersThatShareAKeyShareOneHold(t *testing.T) {
 					if reply, err := send(ctx, req); err != nil || reply.Status == http.StatusOK {
 						return err
 					}
-					return retry.After(0, assert.AnError)
+					return &policy.ResponseError{StatusCode: http.StatusTooManyRequests}
 				})
 			}) == nil
 		}

@@ -39,6 +39,7 @@ func (c *conn) discover(ctx context.Context, m *message) (json.RawMessage, error
 	r := c.newRemote()
 	r.version = m.head().Meta.Version
 	m.pinned, m.handshake = r, true
+	ctx = retry.With(ctx, retry.On(codes.Internal, policy.Stop)) // See isAmbiguous.
 	result, err := c.send(ctx, m)
 	if isAmbiguous(err) {
 		result, err = c.send(ctx, m)

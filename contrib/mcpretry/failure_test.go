@@ -43,7 +43,7 @@ func TestAFailureAffectsOnlyItsCall(t *testing.T) {
 		"rpc rate limit passed on": {respond(200, rpcError(`"code":-32000,"message":"Rate limit exceeded"`), policy.PassedOnHeader, "1"), codes.ResourceExhausted, ifRepeatable},
 		"408":                      {respond(408, ""), codes.DeadlineExceeded, ifRepeatable},
 		"502":                      {respond(502, ""), codes.Unavailable, ifRepeatable},
-		"500":                      {respond(500, "oops"), codes.Internal, never},
+		"500":                      {respond(500, "oops"), codes.Internal, ifRepeatable},
 		"400":                      {respond(400, "bad"), codes.InvalidArgument, never},
 		"401":                      {respond(401, "who?"), codes.Unauthenticated, never},
 		"403":                      {respond(403, "no"), codes.PermissionDenied, never},

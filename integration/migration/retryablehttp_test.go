@@ -71,8 +71,8 @@ func TestHTTPDefaultsDiffer(t *testing.T) {
 		retryable, failsafe, ours, old int
 	}{
 		{"503", http.MethodGet, retrytest.Step{Status: 503}, 5, 3, 7, 7},
-		{"500", http.MethodGet, retrytest.Step{Status: 500}, 5, 3, 1, 7},
-		{"520", http.MethodGet, retrytest.Step{Status: 520}, 5, 3, 1, 7},
+		{"500", http.MethodGet, retrytest.Step{Status: 500}, 5, 3, 3, 7},
+		{"520", http.MethodGet, retrytest.Step{Status: 520}, 5, 3, 7, 7},
 		{"501", http.MethodGet, retrytest.Step{Status: 501}, 1, 1, 1, 1},
 		{"408", http.MethodGet, retrytest.Step{Status: 408}, 1, 1, 7, 7},
 		{"418", http.MethodGet, retrytest.Step{Status: 418}, 1, 1, 1, 1},
