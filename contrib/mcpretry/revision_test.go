@@ -52,7 +52,7 @@ func TestToolThatSpeaksOfASessionOfItsOwnIsCalledOnce(t *testing.T) {
 		each(t, sessionModes, func(t *testing.T, s *server) {
 			session := s.connect()
 			s.inject(callTool, respond(status, rpcError(`"code":-32000,"message":"`+message+`"`)))
-			fails(t.Context(), t, session, "write")
+			require.Equal(t, status, fails(t.Context(), t, session, "write").HTTPStatus)
 			require.Len(t, s.requests(callTool), 1)
 			require.Len(t, s.requests("initialize"), 1)
 		})

@@ -14,14 +14,15 @@ import (
 // Cache is a [cache.Store], for [cache.WithStore]. It is safe for concurrent use
 // and needs no closing.
 type Cache struct {
-	ownBreaker
+	ownBreaker //nolint:unused // The cache looks for its method.
+
 	// They have a breaker each, as Redis may serve reads while it holds writes back.
 	reads, writes *sender
 	prefix        string
 }
 
 // ownBreaker keeps the embedded field out of the public API.
-type ownBreaker = private.OwnBreaker
+type ownBreaker = private.OwnBreaker //nolint:unused // It is embedded.
 
 var _ cache.Store = (*Cache)(nil)
 
