@@ -45,6 +45,8 @@ type Call struct {
 	badOption error
 	actions   *actions
 	mark      mark
+	// known is the call's effect, once that can no longer change.
+	known     policy.Effect
 	streaming bool
 	committed bool
 
@@ -190,7 +192,7 @@ func (c *Call) Commit() { c.committed = true }
 // must derive from [Call.Context], replaces the call's context.
 func (c *Call) Resume(ctx context.Context) {
 	c.ctx, c.attempts, c.steps, c.committed = ctx, 1, 0, false
-	c.nesting.current, c.nesting.servingRetry, c.nesting.previous = nil, false, 0
+	c.nesting.current, c.nesting.resumed, c.nesting.previous = nil, true, 0
 	c.startElapsed()
 }
 
@@ -221,6 +223,11 @@ func (c *Call) Repeats(fate policy.Fate) bool {
 // effect takes a function for a read: calling Do declares it safe to repeat.
 func (c *Call) effect() policy.Effect {
 	switch {
+	case c.known != policy.Write:
+		return c.known
+	case c.request != nil && c.protocol == HTTP:
+		c.known = c.request.Effect(c.ticket.Path) // It may have to read the body.
+		return c.known
 	case c.request != nil:
 		return c.request.Effect(c.ticket.Path)
 	case c.protocol == Func:

@@ -39,6 +39,8 @@ func (c *Call) Fail(f policy.Failure) error {
 		return c.stop(OwnConflict)
 	case action == policy.Stop:
 		return c.stop(NotRetryable)
+	case c.limit == 1: // No retry was withheld.
+		return c.stop(AttemptsSpent)
 	case c.history.unsafe:
 		return c.stop(Unsafe)
 	case below.deferred:

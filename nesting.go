@@ -22,8 +22,8 @@ type nesting struct {
 	requests *delivery.Tracker
 	// previous is what [Call.Previous] returns, and inherited its value at the start.
 	previous, inherited int32
-	// servingRetry says that the request being served is itself a retry.
-	servingRetry bool
+	// resumed says that the call has made progress, which no caller above could repeat.
+	resumed bool
 	// unrepeatable says that outer counts this call as such.
 	unrepeatable bool
 }
@@ -31,7 +31,6 @@ type nesting struct {
 func (c *Call) nest(s *layer.Scope) {
 	n := &c.nesting
 	n.previous = layer.Previous(c.ctx, s)
-	n.servingRetry = n.previous > 0
 	if s != nil {
 		n.scope, n.outer = s, s.Attempt
 	}
@@ -40,6 +39,13 @@ func (c *Call) nest(s *layer.Scope) {
 		n.previous = max(n.previous, n.outer.Previous)
 	}
 	n.inherited = n.previous
+}
+
+// leftToCaller reports whether the retry of a failure with this code is for this
+// service's caller to make, as the request being served is still open and is itself one.
+func (c *Call) leftToCaller(code codes.Code) bool {
+	n := &c.nesting
+	return n.inherited > 0 && !n.resumed && layer.Previous(c.ctx, n.scope) > 0 && !overridesOf(n.scope).actions.isChosen(code)
 }
 
 // enterAttempt returns the context through which nested calls find the attempt.
@@ -123,11 +129,11 @@ func (c *Call) tellOfFailure(e *Error) {
 		n.outer.Reach()
 	}
 	n.outer.Retries.Add(int32(min(max(c.attempts-1, 0), math.MaxInt16)))
-	if e.Reason != NotRetryable {
+	if !isRejection(&e.Failure) { // Otherwise the function may be polling.
 		n.outer.Arrived.Add(max(n.previous-n.inherited, 0))
-	}
-	if e.Reason == CallerRetries {
-		n.outer.Deferred.Store(true)
+		if e.Reason == CallerRetries || c.protocol != Func && c.leftToCaller(e.Code) {
+			n.outer.Deferred.Store(true)
+		}
 	}
 	if h.inDoubt != nil {
 		n.outer.InDoubt.Store(h.inDoubt)
@@ -159,13 +165,13 @@ func (c *Call) hearNested(got *reading) (heard nested) {
 	c.attempts += max(retries, 0)
 	if c.protocol != Func {
 		n.countArrival(got.Fate)
-		heard.deferred = n.servingRetry
+		heard.deferred = c.leftToCaller(got.Code)
 		return heard
 	}
 
 	// A function's own errors, as in polling, say nothing of the services below.
 	remote := got.Code == codes.Unavailable || got.Code == codes.DeadlineExceeded || got.Code == codes.ResourceExhausted
-	heard.deferred = heard.deferred || n.servingRetry && remote && !got.asked
+	heard.deferred = heard.deferred || remote && !got.asked && c.leftToCaller(got.Code)
 	if a == nil {
 		return heard
 	}

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/policy"
 )
 
@@ -241,8 +242,18 @@ func (s *stream) checkTimeout(a *attempt) error {
 func (s *stream) succeed(a *attempt) {
 	if !a.succeeded {
 		a.succeeded = true
+		if outer := layer.Of(s.ctx).Enclosing(); outer != nil && s.awaitedBy == nil && !s.call.Repeats(policy.FateUnknown) {
+			s.awaitedBy = outer
+			outer.AddUnrepeatable(1, false)
+		}
 		s.call.Succeed()
 	}
+}
+
+// settle tells the outer attempt that the write has its result, or that the engine will speak for it.
+func (s *stream) settle() {
+	s.awaitedBy.AddUnrepeatable(-1, false)
+	s.awaitedBy = nil
 }
 
 // replaceUnanswered deals with an attempt that a goroutine other than the
@@ -289,10 +300,12 @@ func (s *stream) conclude(a *attempt, err error) {
 	switch err = cmp.Or(a.replayErr, err); {
 	case err == io.EOF, a.succeeded && !s.desc.ServerStreams: //nolint:errorlint // Only the bare value means success.
 		s.succeed(a)
+		s.settle()
 		s.end(nil)
 	case s.delivered && s.ctx.Err() != nil:
 		s.end(err) // This is how a watch is meant to end, so nothing gave up.
 	default:
+		s.settle()
 		if err = s.fail(a, err); err != nil {
 			s.end(err)
 		} else {

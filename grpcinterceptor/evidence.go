@@ -3,14 +3,12 @@ package grpcinterceptor
 import (
 	"net"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 
 	"github.com/retry/retry/policy"
 )
@@ -89,6 +87,7 @@ func (e *evidence) describe(err error, cc *grpc.ClientConn) policy.Failure {
 			f = policy.FromError(&net.DNSError{IsNotFound: true})
 			f.Err = err
 		}
+		readUnsent(&f)
 		f.Fate, f.Answered = policy.NotSent, false
 	case e.peer.Addr == nil:
 		// The error is an inner interceptor's, and only it can speak for itself.
@@ -98,6 +97,9 @@ func (e *evidence) describe(err error, cc *grpc.ClientConn) policy.Failure {
 		// The connection was lost, or the handler had begun to answer. Only a proxy's
 		// HTTP status comes with no trailer at all.
 		f.Fate, f.Answered = policy.FateUnknown, false
+		if f.Code == codes.Internal && e.failed && isCutOff(err) {
+			f.Code, f.Cause = codes.Unavailable, "The reply was cut off"
+		}
 	}
 	return f
 }
@@ -106,22 +108,4 @@ func (e *evidence) describe(err error, cc *grpc.ClientConn) policy.Failure {
 // reply has no header, so its content-type is among the trailers.
 func (e *evidence) trailersOnly() bool { return len(e.trailer["content-type"]) > 0 }
 
-// isUnprocessed knows how grpc-go reports a stream that HTTP/2 guarantees was not
-// processed, once its own single retry has met the same. With no trailer, these
-// words can't be a handler's.
-func isUnprocessed(err error) bool {
-	switch status.Convert(err).Message() {
-	case "stream terminated by RST_STREAM with error code: REFUSED_STREAM",
-		"the stream is rejected because server is draining the connection", "the connection is draining":
-		return true
-	}
-	return false
-}
-
 func isClosed(cc *grpc.ClientConn) bool { return cc != nil && cc.GetState() == connectivity.Shutdown }
-
-// isUnknownHost knows how grpc-go's DNS resolver says "no such host". Other
-// resolvers say the same of a service that has no backends just now.
-func isUnknownHost(err error, cc *grpc.ClientConn) bool {
-	return cc != nil && strings.Contains(err.Error(), "produced zero addresses") && strings.HasPrefix(cc.CanonicalTarget(), "dns:")
-}

@@ -21,10 +21,15 @@ package grpcinterceptor
 import (
 	"hash/maphash"
 
+	"google.golang.org/grpc"
+
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/internal/option"
 	"github.com/retry/retry/internal/private"
 )
+
+func init() { layer.LearnStreamKey(grpc.ServerTransportStreamFromContext) }
 
 // Option sets up an interceptor.
 type Option func(*interceptor)

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/policy"
 )
 
@@ -62,6 +63,9 @@ type stream struct {
 	replacing bool
 	call      retry.Call
 	first     attempt
+
+	// awaitedBy is the outer attempt, while the call is a write that has begun to answer and not ended.
+	awaitedBy *layer.Attempt
 
 	log      replayLog
 	bookmark *bookmark

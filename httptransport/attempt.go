@@ -25,6 +25,7 @@ type result struct {
 }
 
 func (x *exchange) attempt(ctx context.Context) (r result) {
+	epoch := x.transport.pool.Epoch()
 	if x.call.Hedged() && x.upload == nil && !hasHeader(x.req, "Upgrade") {
 		r = x.race(ctx)
 	} else {
@@ -33,7 +34,18 @@ func (x *exchange) attempt(ctx context.Context) (r result) {
 	if x.streamed != nil {
 		x.streamed.sent = true
 	}
+	x.transport.tend(ctx, x.req, r, epoch)
 	return r
+}
+
+// tend retires the connection of an attempt that timed out.
+func (t *Transport) tend(ctx context.Context, req *http.Request, r result, epoch uint64) {
+	switch {
+	case r.resp != nil:
+		t.pool.Saw(r.resp)
+	case delivery.IsTimeout(ctx, r.failure):
+		t.pool.TimedOut(t.base, req, epoch)
+	}
 }
 
 // judge returns nil if an attempt succeeded. It leaves any response in x.resp.
@@ -49,6 +61,9 @@ func (x *exchange) judge(ctx context.Context, made result, seen *preview) *polic
 	}
 	x.learn()
 	if !isFailure(x.resp) {
+		if failure := x.inspectRPC(ctx, seen); failure != nil {
+			return failure
+		}
 		return x.hiddenFailure(ctx, seen)
 	}
 	described := x.inspect(ctx, seen)
@@ -76,7 +91,7 @@ func (x *exchange) send(ctx context.Context) result {
 		tracked = &trackedRequest{}
 		tracked.req = *out.WithContext(tracked.tracker.Attach(ctx))
 		out = &tracked.req
-	case rewind || x.upload != nil || x.ownContext || previous > 0:
+	case rewind || x.upload != nil || x.ownContext || x.refused || previous > 0 || x.transport.pool.Suspects(out):
 		out = out.WithContext(ctx)
 	}
 	if x.upload != nil {
@@ -90,11 +105,18 @@ func (x *exchange) send(ctx context.Context) result {
 		out.Header = maps.Clone(out.Header)
 		sayRetry(out, previous)
 	}
+	if out != x.req {
+		updateTimeout(out)
+		x.transport.pool.CloseIfSuspect(out)
+	}
+	if x.refused && x.transport.pool.MayClose(out, x.call.Now()) {
+		out.Close = true // The backend behind this connection may be the only one that refuses.
+	}
 	if atMostOnce {
 		if x.cancel != nil {
 			x.cancel()
 		}
-		x.cancel = forbidReplay(out)
+		x.cancel = forbidReplay(out, x.transport.pool.SawHTTP2())
 	}
 
 	x.bodyTaken = true
@@ -105,7 +127,7 @@ func (x *exchange) send(ctx context.Context) result {
 	}
 	if tracked != nil {
 		_, direct := x.transport.base.(*http.Transport)
-		failure.Fate = tracked.tracker.Fate(failure, direct)
+		failure.Fate = tracked.tracker.Fate(out, failure, direct && !x.call.Repeats(policy.FateUnknown))
 	}
 	if x.upload.broken() {
 		failure.Final, failure.Cause, failure.Advice = true, causeBody, adviceBody
@@ -136,6 +158,8 @@ func (x *exchange) race(ctx context.Context) (r result) {
 		if previous+hedges > 0 {
 			sayRetry(out, previous+hedges)
 		}
+		updateTimeout(out)
+		t.pool.CloseIfSuspect(out)
 		if hasBody(req) && (bodyTaken || hedges > 0) {
 			if failure := renewBody(out); failure != nil {
 				// This must not end a race that the first attempt may yet win.
@@ -162,7 +186,7 @@ func roundTrip(base http.RoundTripper, out, req *http.Request) (*http.Response, 
 		if record, ok := err.(tls.RecordHeaderError); ok && string(record.RecordHeader[:]) == "HTTP/" { //nolint:errorlint // As it does.
 			err = http.ErrSchemeMismatch
 		}
-		return nil, new(policy.FromError(err))
+		return nil, delivery.Describe(err)
 	case resp == nil:
 		return nil, new(policy.FromError(fmt.Errorf("httptransport: the base (%T) returned neither a response nor an error", base)))
 	case out != req && resp.Request == out:

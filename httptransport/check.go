@@ -37,7 +37,7 @@ func CheckResponse(resp *http.Response) error {
 
 	var head []byte
 	if len(resp.Trailer) == 0 { // A read that outlasts the peek would write to the caller's Trailer.
-		head = peek(context.Background(), resp).head
+		head = peek(context.Background(), resp, errorPeek).head
 	}
 	failure := readFailure(resp, head, time.Now())
 	row := policy.Lookup(failure.Code)

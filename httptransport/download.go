@@ -101,7 +101,7 @@ func (d *download) resume(broke error) error {
 	}
 
 	if first {
-		x.transport = &Transport{base: neverEOF{x.transport.base}, engine: x.transport.engine}
+		x.transport = &Transport{base: neverEOF{x.transport.base}, engine: x.transport.engine, pool: x.transport.pool}
 	}
 	x.req = x.req.Clone(d.ctx)
 	if x.req.Header == nil {

@@ -27,6 +27,8 @@ type exchange struct {
 	// cancel frees any that the call itself does not.
 	ownContext bool
 	cancel     context.CancelFunc
+	// refused says that the last attempt was turned away with no time to come back at.
+	refused bool
 	// resent says that the base sent the last attempt more than once.
 	resent bool
 	// resp is the response in hand, which end closes if a hook panics.
@@ -68,6 +70,7 @@ func (x *exchange) run(first *result) (*http.Response, error) {
 		if err = x.call.Fail(*failure); err != nil {
 			return x.giveUp(x.takeResponse(), inDoubt, err)
 		}
+		x.refused = x.resp != nil && failure.Wait == 0
 		// The upload goes first, as HTTP/2 waits for it when a response is closed.
 		x.upload.cut()
 		if kept = seen.shelve(x.takeResponse()); inDoubt == nil && failure.Fate == policy.FateUnknown {
@@ -89,9 +92,10 @@ func (x *exchange) dropResponse() {
 // giveUp ends the call with the response that its error describes, unless the caller has left.
 func (x *exchange) giveUp(last, inDoubt *http.Response, err error) (*http.Response, error) {
 	stopped, _ := errors.AsType[*retry.Error](err)
+	// After a conflict, the engine may report an earlier attempt's failure in its place.
 	if stopped.Reason == retry.ContextEnded {
 		inDoubt = nil
-	} else if last == nil || last.StatusCode == stopped.HTTPStatus || !mayBeConflict(last.StatusCode) {
+	} else if last == nil || last.StatusCode == stopped.HTTPStatus || !isFailure(last) || errors.Is(err, errGetBody) || stopped.Fate != policy.FateUnknown {
 		return last, err
 	}
 	x.upload.cut()
@@ -100,11 +104,6 @@ func (x *exchange) giveUp(last, inDoubt *http.Response, err error) (*http.Respon
 		return inDoubt, err
 	}
 	return nil, err
-}
-
-// mayBeConflict reports whether the engine may put an earlier failure in this one's place.
-func mayBeConflict(status int) bool {
-	return status == http.StatusNotFound || status == http.StatusGone || status == http.StatusConflict || status == http.StatusPreconditionFailed
 }
 
 func (x *exchange) end(returned bool) {
@@ -131,12 +130,9 @@ func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 		resp.Request = cmp.Or(resp.Request, req).WithContext(&verdict{req.Context(), resp, stopped, x.transport})
 	}
 	scope := layer.Of(req.Context())
-	around := scope.Enclosing()
-	if around != nil && (err != nil || x.call.Repeats(policy.FateUnknown)) {
-		around = nil // The engine has told it all that it needs.
-	}
-	if isResultElsewhere(resp) {
-		around.AddUnrepeatable(1, false) // The client may fail before it has the result.
+	var around *layer.Attempt
+	if outer := scope.Enclosing(); outer != nil && err == nil {
+		around = x.awaitResult(outer, resp, req)
 	}
 	// An upgraded connection no longer depends on a context, and must stay a writer.
 	if resp.Body == nil || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
@@ -152,17 +148,41 @@ func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 	}
 }
 
+// redirectedKey marks the context of a write's redirect, which an outer attempt counts as unrepeatable.
+type redirectedKey struct{}
+
+// awaitResult keeps a write in doubt until the client has followed its redirects.
+// It returns outer if resp is a write's result, whose body may yet break.
+func (x *exchange) awaitResult(outer *layer.Attempt, resp *http.Response, req *http.Request) *layer.Attempt {
+	from := req.Response
+	counted := from != nil && from.Request != nil && from.Request.Context().Value(redirectedKey{}) == outer
+	if !counted && x.call.Repeats(policy.FateUnknown) {
+		return nil
+	}
+	follows := isResultElsewhere(resp) || counted && resp.StatusCode >= http.StatusMultipleChoices
+	switch {
+	case follows && !counted:
+		outer.AddUnrepeatable(1, false)
+	case counted && !follows:
+		outer.AddUnrepeatable(-1, false)
+	}
+	if follows {
+		resp.Request = cmp.Or(resp.Request, req).WithContext(context.WithValue(req.Context(), redirectedKey{}, outer))
+	}
+	return outer
+}
+
 // detach takes the call's contexts out of end's reach. The result is nil if it made none.
 func (x *exchange) detach() (release context.CancelFunc) {
 	if x.ownContext {
 		x.call, release = x.transport.engine.Detach(x.call)
 	}
-	cancel, others := x.cancel, release
-	switch x.cancel = nil; {
-	case cancel == nil:
-		return others
-	case others == nil:
+	if cancel := x.cancel; cancel != nil {
+		x.cancel = nil
+		if others := release; others != nil {
+			return func() { cancel(); others() }
+		}
 		return cancel
 	}
-	return func() { cancel(); others() }
+	return release
 }

@@ -4,14 +4,20 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"os/exec"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/httptransport"
+	"github.com/retry/retry/policy"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -95,4 +101,29 @@ func TestHandlerKeepsWhatAResponseWriterCanDo(t *testing.T) {
 		require.Equal(t, "7", text(t, do(t, clientOf(t, server), post(t, server.URL+"/orders/7"))))
 		require.Equal(t, "POST /orders/{id}", <-pattern)
 	})
+}
+
+// This package's tests don't link grpcinterceptor, as a gRPC server that calls only HTTP wouldn't.
+func TestFailedRequestMarksTheAnswerOfAGRPCHandler(t *testing.T) {
+	over(t, func(t *testing.T, serve serveFunc) {
+		below := serve(step{Status: 429})
+		server := retrytest.NewGRPC(t, retrytest.ServerOptions(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+			ctx, cancel := context.WithTimeout(retry.With(context.WithoutCancel(stream.Context())), time.Hour)
+			defer cancel()
+			return outcome(clientOf(t, below), newRequest(ctx, t, http.MethodGet, below.URL, nil))
+		})))
+		conn, err := server.Dial()
+		require.NoError(t, err)
+		var trailer metadata.MD
+		require.Error(t, conn.Invoke(t.Context(), retrytest.CreateMethod, &emptypb.Empty{}, &emptypb.Empty{}, grpc.Trailer(&trailer)))
+		require.NotEmpty(t, trailer.Get(policy.PassedOnHeader))
+	})
+}
+
+// Package grpc registers pages on http.DefaultServeMux, which other patterns then conflict with.
+func TestAnHTTPProgramDoesNotLinkGRPC(t *testing.T) {
+	deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".", "../cache", "../batch").Output()
+	require.NoError(t, err)
+	require.Contains(t, strings.Fields(string(deps)), "net/http")
+	require.NotContains(t, strings.Fields(string(deps)), "google.golang.org/grpc")
 }

@@ -40,7 +40,7 @@ func (x *exchange) hiddenFailure(ctx context.Context, seen *preview) *policy.Fai
 		!policy.MayHideFailure(x.req.URL.Path, resp.Header) {
 		return nil
 	}
-	if *seen = x.peek(ctx, maxHiddenFailure+1); seen.whole {
+	if *seen = x.peek(ctx, peekLimit{bytes: maxHiddenFailure + 1, time: maxPeekTime}); seen.whole {
 		if failure := x.transport.describe(resp, seen.head, x.call.Now()); failure.Code != codes.OK {
 			return &failure
 		}
@@ -57,21 +57,8 @@ func (x *exchange) inspect(ctx context.Context, seen *preview) policy.Failure {
 			return failure
 		}
 	}
-	*seen = x.peek(ctx, maxPeek)
+	*seen = x.peek(ctx, errorPeek)
 	return x.transport.describe(resp, seen.head, x.call.Now())
-}
-
-func (x *exchange) peek(ctx context.Context, limit int) preview {
-	resp := x.resp
-	before := *resp
-	before.Trailer = resp.Trailer.Clone()
-	seen := peekUpTo(ctx, resp, limit)
-	if seen.reading {
-		// The base fills in resp.Trailer from the read that is still under way.
-		x.resp = new(before)
-		x.resp.Body = &trailerCopier{ReadCloser: resp.Body, from: &resp.Trailer, to: &x.resp.Trailer}
-	}
-	return seen
 }
 
 func (x *exchange) needsBody(status int) bool {
@@ -85,57 +72,6 @@ func (x *exchange) needsBody(status int) bool {
 		}
 	}
 	return false
-}
-
-// preview is the start of a response's body.
-type preview struct {
-	head []byte
-	// whole says that head is all of it, and reading that a read is still under way.
-	whole, reading bool
-}
-
-// peek reads the start of resp's body, and replaces the body with one that still
-// has every byte.
-func peek(ctx context.Context, resp *http.Response) preview { return peekUpTo(ctx, resp, maxPeek) }
-
-func peekUpTo(ctx context.Context, resp *http.Response, limit int) preview {
-	if resp.Body == nil || resp.Body == http.NoBody {
-		return preview{whole: true}
-	}
-	t := &spool{source: resp.Body, limit: limit, length: resp.ContentLength, final: true}
-	// The source heeds the request's context by itself.
-	resp.Body = t.open(context.Background())
-
-	ctx, cancel := context.WithTimeout(ctx, maxPeekTime)
-	defer cancel()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for t.err == nil && len(t.recorded) < t.limit && ctx.Err() == nil {
-		t.fill(t.limit)
-		t.await(ctx)
-	}
-	n := len(t.recorded)
-	if t.err != nil && n < cap(t.recorded)/2 {
-		t.recorded = bytes.Clone(t.recorded) // It is kept throughout the wait.
-	}
-	return preview{head: t.recorded[:n:n], whole: t.err != nil && !isBreak(t.err), reading: t.filling}
-}
-
-// shelve closes resp, which frees its connection for the wait. If the preview is
-// whole it returns resp with that as its body, and otherwise nil.
-func (p preview) shelve(resp *http.Response) *http.Response {
-	discard(resp)
-	if !p.whole {
-		return nil
-	}
-	resp.Body = io.NopCloser(bytes.NewReader(p.head))
-	return resp
-}
-
-func discard(resp *http.Response) {
-	if resp != nil && resp.Body != nil {
-		_ = resp.Body.Close()
-	}
 }
 
 // describe reads a failing response, given the start of its body.

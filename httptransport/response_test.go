@@ -21,9 +21,9 @@ import (
 	"github.com/retry/retry/retrytest"
 )
 
-func TestRetriesShareOneConnection(t *testing.T) {
+func TestRetriesThatTheServerInvitedShareOneConnection(t *testing.T) {
 	overBoth(t, func(t *testing.T, serve serveFunc) {
-		server := serve(step{Status: 503, Body: "busy"}, step{Status: 503, Body: strings.Repeat("x", 60<<10)}, step{})
+		server := serve(step{Status: 503, Body: "busy", RetryAfter: time.Second}, step{Status: 503, Body: strings.Repeat("x", 60<<10), RetryAfter: time.Second}, step{})
 		base := server.Transport()
 		base.MaxConnsPerHost = 1
 		require.Equal(t, "ok", text(t, get(t, newClient(t, base, retry.Config{}), server.URL)))

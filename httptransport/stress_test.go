@@ -93,6 +93,7 @@ func TestSecretsInPathsAreMasked(t *testing.T) {
 		"/services/T0001/B0002/Xq7LmN3pRt9VwZ2aBc4DeF6g":                "Xq7LmN3pRt9VwZ2aBc4DeF6g",
 		"/services/T0001/B0002/XXXXXXXXXXXXXXXXXXXXXXXX":                "XXXXXXXXXXXX",
 		"/bot123456:ABC-DEF1234ghIkl-zyx57W2v1u123ew11/sendMessage":     "DEF1234ghIkl",
+		"/notify/xkqz-wprt-bnmv-jhgf":                                   "wprt",
 		"/api/webhooks/1/short":                                         "short",
 		"/hooks/catch/123456/abcdef/":                                   "abcdef",
 		"/trigger/door/with/key/bAn4n4":                                 "bAn4n4",

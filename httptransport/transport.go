@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/delivery"
 	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/internal/option"
 	"github.com/retry/retry/internal/pattern"
@@ -34,6 +35,7 @@ type Transport struct {
 	base    http.RoundTripper
 	retrier *retry.Retrier
 	marker  *layer.Marker
+	pool    *delivery.Pool
 	engine  private.Engine[retry.Call]
 }
 
@@ -50,7 +52,7 @@ func New(base http.RoundTripper, opts ...Option) *Transport {
 	if base == nil {
 		base = http.DefaultTransport
 	}
-	t := &Transport{base: base, marker: &layer.Marker{}}
+	t := &Transport{base: base, marker: &layer.Marker{}, pool: &delivery.Pool{}}
 	option.Apply(t, opts)
 	if t.retrier == nil {
 		t.retrier, _ = retry.New(retry.Config{}) // The zero Config is valid.
@@ -67,7 +69,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return t.base.RoundTrip(req) // It knows how to complain.
 	}
 	ctx := req.Context()
-	if !isRead(req.Method) || hasBody(req) || ctx.Err() != nil {
+	if !isRead(req.Method) || hasBody(req) || ctx.Err() != nil || t.pool.Suspects(req) {
 		return t.exchange(req, nil)
 	}
 	verb, host, path := targetOf(req)
@@ -75,7 +77,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !ok {
 		return t.exchange(req, nil)
 	}
+	epoch := t.pool.Epoch()
 	resp, failure := roundTrip(t.base, req, req)
+	t.tend(ctx, req, result{resp, failure}, epoch)
 	if failure != nil || pass.Watched() || !isPlainSuccess(ctx, resp) {
 		return t.exchange(req, &result{resp, failure})
 	}

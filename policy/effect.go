@@ -68,7 +68,7 @@ func postEffect(req *http.Request, body func() []byte) Effect {
 		path = req.URL.RawPath // An escaped slash or colon is part of a name.
 	}
 	parent, last := cutLast(path, '/')
-	if _, verb := cutLast(last, ':'); verb != last && isNamedAsRead(verb) && hasVersion(path) {
+	if _, verb := cutLast(last, ':'); verb != last && !strings.ContainsAny(verb, "-_") && isNamedAsRead(verb) && hasVersion(path) {
 		return Read // A custom method, as in /v1/documents:batchGet (AIP-136).
 	}
 	if isKnownRead(knownPosts, path, req.Header) || namesReadInHeader(req.Header) {
@@ -77,7 +77,7 @@ func postEffect(req *http.Request, body func() []byte) Effect {
 	if _, service := cutLast(parent, '/'); isRPC(parent, service, last, req.Header) {
 		return RPCEffect(path[len(parent)-len(service)-1:])
 	}
-	if mayBeGraphQL(req) && isGraphQLQuery(body(), first(req.Header["Content-Type"])) {
+	if mayBeGraphQL(req) && isGraphQLQuery(req, body()) {
 		return Read
 	}
 	return Write

@@ -37,7 +37,7 @@ func TestReadsThatArePOSTs(t *testing.T) {
 	}
 	for _, line := range []string{
 		"/", "/list", "/shop/list", "/Account/ListItem", "/search", "/acme.shop.v1.Orders/CheckOut", "/acme.shop.v1.Orders/GetOrCreateCart",
-		"/twirp/Orders/Listen", "/users/jo.smith/list", "/keys/user:list", "/v1/keys/user%3Alist", "/v1/jobs/7:cancel", "/v1/locks:getAndSet",
+		"/twirp/Orders/Listen", "/users/jo.smith/list", "/keys/user:list", "/v1/keys/user%3Alist", "/v1/jobs/7:cancel", "/v1/streams/user:search-history", "/v1/locks:getAndSet",
 		"/v1/messages", "/v1/responses", "/v1/messages/batches Anthropic-Version: 2023-06-01", "/v1/chat/completions/abc", "/courses/7/completions",
 		"/model/car/invoke", "/faq.Answers/AnswerQuery",
 	} {
@@ -91,7 +91,10 @@ func TestGraphQLQueriesAreReads(t *testing.T) {
 	}
 
 	const query, mutation = `{"query":"{ a }","variables":null}`, `{"query":"mutation { a }"}`
-	assert.Equal(t, policy.Read, effectOfPost("/query", "["+query+","+query+"]"))
+	assert.Equal(t, policy.Read, effectOfPost("/graphql", "["+query+","+query+"]"))
+	assert.Equal(t, policy.Read, effectOfPost("/query?operationName=Me", `{"query":"query Me { a }"}`))
+	assert.Equal(t, policy.Write, effectOfPost("/query", `{"query":"{call charge(42)}"}`))
+	assert.Equal(t, policy.Write, effectOfPost("/graphql?operationName=B", `{"query":"query A { a } mutation B { b }","operationName":"A"}`))
 	assert.Equal(t, policy.Read, effectOfPost("/ Content-Type: application/graphql", "{ a }"))
 	assert.Equal(t, policy.Write, effectOfPost("/graphql", "["+query+","+mutation+"]"))
 	assert.Equal(t, policy.Write, effectOfPost("/graphql", `{"extensions":{"persistedQuery":{"sha256Hash":"ab"}}}`))

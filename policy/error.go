@@ -37,7 +37,7 @@ func (w *walk) read(err error) bool {
 	if w.visited++; w.visited > maxChain || isNil(err) {
 		return false
 	}
-	if w.readReply(err) || w.readNetwork(err) || w.readShape(err) {
+	if w.readTokenError(err) || w.readReply(err) || w.readNetwork(err) || w.readShape(err) {
 		return true
 	}
 	switch e := err.(type) { //nolint:errorlint // This is the walk.

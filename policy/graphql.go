@@ -11,8 +11,8 @@ import (
 func mayBeGraphQL(req *http.Request) bool {
 	path := strings.ToLower(strings.TrimSuffix(req.URL.Path, "/"))
 	named := strings.Contains(path, "graphql") || strings.HasSuffix(path, "/gql") || strings.HasSuffix(path, "/query")
-	// Some servers let the URL choose the operation.
-	return (named || isRawGraphQL(first(req.Header["Content-Type"]))) && !containsAny(req.URL.RawQuery, "query=", "operationName=")
+	// Some servers let the URL give the document.
+	return (named || isRawGraphQL(first(req.Header["Content-Type"]))) && !strings.Contains(req.URL.RawQuery, "query=")
 }
 
 func isRawGraphQL(contentType string) bool {
@@ -21,8 +21,8 @@ func isRawGraphQL(contentType string) bool {
 }
 
 // isGraphQLQuery reports whether a body runs nothing but queries.
-func isGraphQLQuery(body []byte, contentType string) bool {
-	if isRawGraphQL(contentType) {
+func isGraphQLQuery(req *http.Request, body []byte) bool {
+	if isRawGraphQL(first(req.Header["Content-Type"])) {
 		return runsOnlyQueries(string(body), "")
 	}
 	if body = bytes.TrimLeft(body, "\ufeff \t\r\n"); bytes.HasPrefix(body, []byte("{")) {
@@ -34,8 +34,14 @@ func isGraphQLQuery(body []byte, contentType string) bool {
 	}
 	for _, request := range batch {
 		var document, operation string
-		_ = json.Unmarshal(request["operationName"], &operation) // It may be absent or null.
+		if !strings.Contains(req.URL.RawQuery, "operationName=") { // Otherwise either may choose, so all must be queries.
+			_ = json.Unmarshal(request["operationName"], &operation) // It may be absent or null.
+		}
 		if json.Unmarshal(request["query"], &document) != nil || !runsOnlyQueries(document, operation) {
+			return false
+		}
+		// Databases have such a path too, and "{call procedure}" reads as GraphQL's shorthand.
+		if opening, _ := nextToken(document); opening == "{" && strings.HasSuffix(strings.TrimSuffix(req.URL.Path, "/"), "/query") {
 			return false
 		}
 	}

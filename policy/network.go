@@ -50,7 +50,7 @@ func (w *walk) readNetwork(err error) bool {
 		w.neverSent(codes.InvalidArgument, "The address is malformed", "Check the host and the port")
 	case *url.Error:
 		if e.Op != "parse" {
-			return false
+			return w.readTunnelError(e.Err)
 		}
 		w.badRequest()
 	default:
@@ -76,6 +76,28 @@ func (w *walk) readOperation(e *net.OpError) {
 	case e.Op == "remote error" && !isNil(e.Err) && isLastingAlert("remote error: "+e.Err.Error()):
 		w.stop(causeHandshake, adviceHandshake)
 	}
+}
+
+// readTunnelError knows a proxy's answer to CONNECT, of which net/http keeps only
+// the reason phrase. Anyone could return those words, so they prove no fate.
+func (w *walk) readTunnelError(err error) bool {
+	if isNil(err) || reflect.TypeOf(err).String() != "*errors.errorString" {
+		return false
+	}
+	switch strings.ToLower(strings.TrimSpace(err.Error())) {
+	case "bad gateway", "proxy error", "service unavailable", "service temporarily unavailable", "gateway timeout", "gateway time-out":
+		w.Code = codes.Unavailable
+	case "too many requests":
+		w.Code = codes.ResourceExhausted
+	case "forbidden":
+		w.Code = codes.PermissionDenied
+	case "proxy authentication required":
+		w.Code = codes.Unauthenticated
+	default:
+		return false
+	}
+	w.Cause, w.Advice = "The proxy would not open a tunnel", "Check the proxy, and that it may reach the server"
+	return true
 }
 
 // isLastingAlert tells a TLS alert about configuration from one about a passing fault.
@@ -115,6 +137,8 @@ func (w *walk) readLeaf(err error) bool {
 // readTransportText knows the errors that net/http gives only as text.
 func (w *walk) readTransportText(text string) bool {
 	switch word, _, _ := strings.Cut(text, " "); word {
+	case "oauth2:", "oauth2/google:", "auth:":
+		return w.readTokenText(text)
 	case "http:", "net/http:", "http2:", "unsupported", "invalid", "stream", "connection", "malformed":
 	default:
 		return false

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/delivery"
 	"github.com/retry/retry/policy"
 )
 
@@ -134,7 +135,7 @@ func readNetworkError(err error) *policy.Failure {
 	if inner, ok := errors.AsType[*retry.Error](err); ok && inner.Attempts == 1 && inner.Err != nil {
 		err = inner.Err
 	}
-	return new(policy.FromError(withoutPath(err)))
+	return delivery.Describe(withoutPath(err))
 }
 
 // withoutPath cuts the URL in an HTTP client's error down to its host. Hosted

@@ -2,6 +2,7 @@ package mcpretry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -47,6 +48,10 @@ type httpRequest struct {
 	// resume is set while the SDK authorizes, which may take a person's time.
 	resume func()
 
+	// unanswered is the request if it got no response, and epoch the pool's when it was sent.
+	unanswered *http.Request
+	epoch      uint64
+
 	resp    *http.Response
 	header  http.Header
 	failure *policy.Failure
@@ -78,6 +83,9 @@ func (t *httpRequest) do(ctx context.Context) *policy.Failure {
 	t.cancel, t.detach = cancel, context.AfterFunc(ctx, cancel)
 
 	err := t.build(own)
+	if req := t.unanswered; req != nil && delivery.IsTimeout(ctx, t.failure) {
+		t.binding.pool.TimedOut(cmp.Or(t.client.Transport, http.DefaultTransport), req, t.epoch)
+	}
 	authorizing := t.endAuthorizing()
 	switch {
 	case errors.Is(err, errTaken):
@@ -140,12 +148,15 @@ func (t *httpRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, abort := context.WithCancel(req.Context()) //nolint:gosec // release cancels its parent.
 	t.abort = abort
 	var tracker delivery.Tracker
+	t.epoch = t.binding.pool.Epoch()
 	resp, err := t.client.Do(t.prepare(req.WithContext(t.attempt.forLayersBelow(ctx, &tracker))))
 	if err != nil {
 		t.failure = readNetworkError(err)
-		t.failure.Fate = tracker.Fate(t.failure, false)
+		t.failure.Fate = tracker.Fate(req, t.failure, false)
+		t.unanswered = req
 		return nil, errTaken
 	}
+	t.binding.pool.Saw(resp)
 	if t.header = resp.Header; resp.StatusCode < http.StatusMultipleChoices {
 		t.resp = resp
 		return nil, errTaken
@@ -188,6 +199,7 @@ func (a *attempt) forLayersBelow(ctx context.Context, tracker *delivery.Tracker)
 }
 
 func (t *httpRequest) prepare(req *http.Request) *http.Request {
+	t.binding.pool.CloseIfSuspect(req)
 	if n := t.attempt.previous; n > 0 {
 		req.Header.Set(layer.PreviousHeader, strconv.Itoa(n))
 	}

@@ -9,12 +9,14 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/retry/retry/internal/delivery"
 	"github.com/retry/retry/policy"
 )
 
 // httpBinding sends over streamable HTTP. It reads the responses itself: the SDK
 // would drop the status and the headers, and end the session over one bad reply.
 type httpBinding struct {
+	pool      delivery.Pool
 	conn      *conn
 	transport mcp.StreamableClientTransport
 	// streamClient is client without its Timeout.

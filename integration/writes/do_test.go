@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"connectrpc.com/connect"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry"
@@ -57,6 +59,31 @@ func TestDoRepeatsNoWriteInDoubt(t *testing.T) {
 		require.Equal(t, retry.Unsafe, stopped(t, err).Reason)
 		require.Equal(t, 1, server.Count())
 	})
+	bubble(t, "a stream that had begun to answer", func(t *testing.T) {
+		server := retrytest.NewGRPC(t, step{Messages: []string{"charging"}, Stall: true})
+		conn := dial(t, server)
+		err := retry.Do(t.Context(), func(ctx context.Context) error {
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, writeMethod)
+			if err == nil {
+				err = stream.SendMsg(&text{})
+			}
+			for err == nil {
+				err = stream.RecvMsg(&text{})
+			}
+			return err
+		})
+		require.Equal(t, retry.Unsafe, stopped(t, err).Reason)
+		require.Equal(t, 1, server.Count())
+	})
+	for protocol, opt := range map[string]connect.ClientOption{"gRPC": connect.WithGRPC(), "gRPC-Web": connect.WithGRPCWeb()} {
+		bubble(t, "connect-go over "+protocol, func(t *testing.T) {
+			server := serveConnect(t, func(context.Context) error { return connect.NewError(connect.CodeUnavailable, errNotReady) })
+			require.Error(t, retry.Do(t.Context(), func(ctx context.Context) error { return callConnect(ctx, server, writeMethod, opt) }))
+			require.Equal(t, 1, server.Count())
+		})
+	}
 	bubble(t, "left running", func(t *testing.T) {
 		server := retrytest.NewHTTP(t, step{Delay: time.Minute})
 		client := httpClient(server)
@@ -135,4 +162,43 @@ func TestDoGoesOnPolling(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestDoGoesOnAfterAWriteWhoseRedirectsSucceeded(t *testing.T) {
+	bubble(t, "log in, then poll", func(t *testing.T) {
+		to := func(status int) step { return step{Status: status, Header: http.Header{"Location": {"/next"}}} }
+		server := retrytest.NewHTTP(t, to(303), to(302), step{}, to(303), step{Status: 200, Body: "{", Drop: true})
+		client, runs := httpClient(server), 0
+		client.Timeout = time.Minute
+		err := retry.Do(t.Context(), func(ctx context.Context) error {
+			runs++
+			_, _ = send(ctx, client, "POST", server.URL)
+			return errNotReady
+		})
+		require.Equal(t, retry.Unsafe, stopped(t, err).Reason)
+		require.Equal(t, 2, runs, "only the second result broke off")
+	})
+}
+
+func TestDoAtEveryTierAddsUpWhateverTheServicesAnswer(t *testing.T) {
+	bubble(t, "500", func(t *testing.T) {
+		bottom := retrytest.NewHTTP(t, step{Status: 503})
+		get := func(ctx context.Context, from *retrytest.Server) error {
+			return retry.Do(ctx, func(ctx context.Context) error {
+				_, err := send(ctx, httpClient(from), "GET", from.URL)
+				return hide(err)
+			})
+		}
+		top := bottom
+		for range 2 {
+			below := top
+			top = serveHTTP(t, httptransport.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if get(r.Context(), below) != nil {
+					w.WriteHeader(http.StatusInternalServerError)
+				}
+			})).ServeHTTP)
+		}
+		require.Error(t, get(t.Context(), top))
+		require.LessOrEqual(t, bottom.Count(), 19)
+	})
 }

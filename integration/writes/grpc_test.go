@@ -144,14 +144,23 @@ func TestWhatCountsAsARetry(t *testing.T) {
 		require.Empty(t, server.Requests()[0].Header.Values("Grpc-Previous-Rpc-Attempts"))
 	})
 	bubble(t, "not work that outlives its request", func(t *testing.T) {
-		below := retrytest.NewGRPC(t, step{Code: codes.Unavailable}, step{})
+		below := retrytest.NewGRPC(t, step{Code: codes.Unavailable, Delay: time.Second}, step{})
 		conn, result := dial(t, below), make(chan error)
 		server := serveGRPC(t, func(ctx context.Context) error {
-			time.AfterFunc(time.Second, func() { result <- invoke(context.WithoutCancel(ctx), conn, readMethod) })
+			go func() { result <- invoke(context.WithoutCancel(ctx), conn, readMethod) }()
+			time.Sleep(time.Millisecond)
 			return nil
 		}, step{Code: codes.Unavailable}, step{})
 		require.NoError(t, invoke(t.Context(), dial(t, server), readMethod))
 		require.NoError(t, <-result)
+	})
+	bubble(t, "not a call that asks for its own retries", func(t *testing.T) {
+		conn := dial(t, retrytest.NewGRPC(t, step{Code: codes.Unavailable}, step{}))
+		server := serveGRPC(t, func(ctx context.Context) error {
+			return invoke(retry.With(ctx, retry.On(codes.Unavailable, policy.Retry)), conn, readMethod)
+		}, step{Code: codes.Unavailable}, step{})
+		require.NoError(t, invoke(t.Context(), dial(t, server), readMethod))
+		require.Equal(t, 2, server.Count())
 	})
 	bubble(t, "not a function's polling", func(t *testing.T) {
 		polls := 0
@@ -184,6 +193,13 @@ func TestUntouchedRPCErrorsReadAsWithoutUs(t *testing.T) {
 			require.Equal(t, status.Convert(want).Proto().String(), status.Convert(got).Proto().String())
 			require.ErrorAs(t, got, new(*retry.Error))
 		}
+	})
+}
+
+func TestWithRetriesOffNoneIsWithheld(t *testing.T) {
+	bubble(t, "a write's UNAVAILABLE", func(t *testing.T) {
+		conn := dial(t, retrytest.NewGRPC(t, step{Code: codes.Unavailable, Message: "down"}))
+		require.EqualError(t, invoke(retry.With(t.Context(), retry.Off()), conn, writeMethod), status.Error(codes.Unavailable, "down").Error())
 	})
 }
 

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -164,6 +166,46 @@ func TestAtMostOnceOverHTTP2(t *testing.T) {
 	}
 }
 
+// staleConn fails a write, as one that the server has closed does, when told to.
+type staleConn struct {
+	net.Conn
+	stale *atomic.Bool
+}
+
+func (c staleConn) Write(p []byte) (int, error) {
+	if c.stale.Swap(false) {
+		return 0, syscall.EPIPE
+	}
+	return c.Conn.Write(p)
+}
+
+func TestAtMostOnceRequestSurvivesAStaleConnection(t *testing.T) {
+	bubble(t, "HTTP/1", func(t *testing.T) {
+		var stale atomic.Bool
+		server := retrytest.NewHTTP(t)
+		client := &http.Client{Transport: httptransport.New(&http.Transport{DialContext: func(ctx context.Context, kind, address string) (net.Conn, error) {
+			conn, err := server.DialContext(ctx, kind, address)
+			return staleConn{conn, &stale}, err
+		}})}
+		for range 2 {
+			_, err := send(retry.With(t.Context(), retry.AtMostOnce()), client, "POST", server.URL)
+			require.NoError(t, err)
+			stale.Store(true)
+		}
+		require.Equal(t, 2, server.Count())
+	})
+}
+
+func TestStreamedPOSTIsSentAgainAfterARefusedStream(t *testing.T) {
+	bubble(t, "HTTP/2", func(t *testing.T) {
+		client, url, arrivals := resetFirstStream(t, http2.ErrCodeRefusedStream)
+		resp, err := client.Post(url, "", io.MultiReader(strings.NewReader("order")))
+		require.NoError(t, err)
+		require.NoError(t, resp.Body.Close())
+		require.EqualValues(t, 2, arrivals.Load())
+	})
+}
+
 func TestConditionalPUTIsNotInConflictWithItself(t *testing.T) {
 	put := func(ctx context.Context, client *http.Client, url string) (int, error) {
 		return send(ctx, client, "PUT", url, "If-None-Match", "*")
@@ -266,6 +308,14 @@ func TestCallRemembersThatItMayHaveRun(t *testing.T) {
 		_, err := send(t.Context(), httpClient(server), "PUT", server.URL)
 		require.Equal(t, policy.FateUnknown, stopped(t, err).Fate)
 		require.ErrorContains(t, err, "an earlier attempt may have run")
+	})
+	bubble(t, "across net/http's own repeat", func(t *testing.T) {
+		server := retrytest.NewHTTP(t, step{}, step{Stall: true})
+		client := httpClient(server)
+		_, _ = send(t.Context(), client, "GET", server.URL)
+		time.AfterFunc(time.Second, server.Stop)
+		_, err := send(t.Context(), client, "POST", server.URL, "Idempotency-Key", "7")
+		require.Equal(t, policy.FateUnknown, stopped(t, err).Fate)
 	})
 	bubble(t, "across a redirect", func(t *testing.T) {
 		server := retrytest.NewHTTP(t, step{Status: 303, Header: http.Header{"Location": {"http://gone.test/receipt"}}})

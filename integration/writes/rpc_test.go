@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"connectrpc.com/connect"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twitchtv/twirp"
 	"github.com/twitchtv/twirp/example"
@@ -81,5 +83,50 @@ func TestConnectRepeatsReadsAndNotWrites(t *testing.T) {
 		require.Equal(t, connect.CodeResourceExhausted, connect.CodeOf(callConnect(t.Context(), shop, writeMethod)))
 		require.Equal(t, 1, shop.Count())
 		require.Equal(t, 7, mailer.Count())
+	})
+}
+
+func TestConnectsOtherProtocolsAreRetriedByTheirCode(t *testing.T) {
+	for protocol, opt := range map[string]connect.ClientOption{"gRPC": connect.WithGRPC(), "gRPC-Web": connect.WithGRPCWeb(), "Connect": connect.WithProtoJSON()} {
+		for _, c := range []struct {
+			method   string
+			code     connect.Code
+			requests int
+		}{
+			{readMethod, connect.CodeUnavailable, 7}, {readMethod, connect.CodeResourceExhausted, 7},
+			{readMethod, connect.CodeInternal, 1}, {readMethod, connect.CodeNotFound, 1}, {writeMethod, connect.CodeUnavailable, 1},
+		} {
+			bubble(t, protocol+" "+c.code.String()+" "+c.method, func(t *testing.T) {
+				ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+				defer cancel()
+				want, _ := ctx.Deadline()
+				server := serveConnect(t, func(ctx context.Context) error {
+					got, _ := ctx.Deadline()
+					assert.WithinDuration(t, want, got, time.Millisecond, "each attempt states the time that is left")
+					return connect.NewError(c.code, errors.New("no: 100%"))
+				})
+				require.EqualError(t, callConnect(ctx, server, c.method, opt), c.code.String()+": no: 100%")
+				require.Equal(t, c.requests, server.Count())
+			})
+		}
+	}
+}
+
+func TestIdleStreamThroughTheTransportIsWhole(t *testing.T) {
+	bubble(t, "gRPC", func(t *testing.T) {
+		handler := connect.NewServerStreamHandler(readMethod, func(_ context.Context, req *connect.Request[text], stream *connect.ServerStream[text]) error {
+			_ = stream.Send(nil) // Only the header.
+			time.Sleep(time.Hour)
+			stream.ResponseTrailer().Set("Checksum", "7")
+			return stream.Send(req.Msg)
+		})
+		server := retrytest.NewHTTP(t, retrytest.HTTP2(), retrytest.Handler(handler))
+		client := connect.NewClient[text, text](httpClient(server), server.URL+readMethod, connect.WithGRPC())
+		stream, err := client.CallServerStream(t.Context(), connect.NewRequest(wrapperspb.String("order")))
+		require.NoError(t, err)
+		require.True(t, stream.Receive())
+		require.False(t, stream.Receive())
+		require.NoError(t, stream.Err())
+		require.Equal(t, "7", stream.ResponseTrailer().Get("Checksum"))
 	})
 }

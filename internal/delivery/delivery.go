@@ -1,9 +1,11 @@
-// Package delivery finds out from net/http how far a request got.
+// Package delivery finds out from net/http how far a request got, and keeps a
+// retry off a connection that can't deliver it.
 package delivery
 
 import (
 	"context"
 	"errors"
+	"net/http"
 	"net/http/httptrace"
 	"net/url"
 	"strings"
@@ -30,11 +32,11 @@ func (t *Tracker) Attach(ctx context.Context) context.Context {
 func (t *Tracker) Resent() bool { return t.got.Load() > 1 }
 
 // Fate weighs what a request's error claims against what was seen. direct says
-// that nothing stood between the caller and an http.Transport, which connects
-// again only if the first connection did nothing with the request.
-func (t *Tracker) Fate(f *policy.Failure, direct bool) policy.Fate {
+// that req is a write and went straight to an http.Transport, which connects
+// again for one only if the first connection did nothing with the request.
+func (t *Tracker) Fate(req *http.Request, f *policy.Failure, direct bool) policy.Fate {
 	switch got := t.got.Load(); {
-	case got == 0 && t.asked.Load() > 0:
+	case got == 0 && t.asked.Load() > 0, t.lackedToken(req, f.Err):
 		return policy.NotSent
 	case f.Fate == policy.NotSent && !direct && (got > 1 || got == 1 && !isRefusedStream(f.Err)):
 		// The error is about a later hop, after a redirect or a failover.

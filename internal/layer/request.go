@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/retry/retry/policy"
@@ -51,7 +50,7 @@ func Previous(ctx context.Context, s *Scope) int32 {
 	if values == nil {
 		return 0
 	}
-	if rpc, ok := grpc.ServerTransportStreamFromContext(ctx).(liveStream); ok && rpc.Context().Err() != nil {
+	if rpc, ok := streamOf(ctx).(liveStream); ok && rpc.Context().Err() != nil {
 		return 0
 	}
 	return ParsePrevious(values)
@@ -59,11 +58,8 @@ func Previous(ctx context.Context, s *Scope) int32 {
 
 // Serving reports whether a request is being served under ctx, whose scope is s.
 func Serving(ctx context.Context, s *Scope) bool {
-	return s != nil && s.Request != nil || grpc.ServerTransportStreamFromContext(ctx) != nil
+	return s != nil && s.Request != nil || streamOf(ctx) != nil
 }
-
-// liveStream is grpc-go's server stream, whose context ends with the RPC.
-type liveStream interface{ Context() context.Context }
 
 // Marker marks the answers to requests during which a call failed, so that a
 // failure which a handler passes on never reads as its own refusal. The zero
@@ -87,7 +83,7 @@ func (m *Marker) Mark(ctx context.Context, s *Scope) {
 	if s != nil && s.Request != nil {
 		s.Request.CallFailed.Store(true)
 	}
-	stream := grpc.ServerTransportStreamFromContext(ctx)
+	stream := streamOf(ctx)
 	if stream == nil {
 		return
 	}

@@ -65,15 +65,21 @@ func announcesSecret(segment string) bool {
 // numbers. Few random strings are: they mix digits or capitals into their
 // letters, or lack vowels.
 func isWords(s string) bool {
+	abbreviations := 0
 	for part := range strings.FieldsFuncSeq(s, func(r rune) bool { return strings.ContainsRune("-_.:", r) }) {
 		letters := strings.TrimRight(part, "0123456789")
 		short := len(letters) <= 3 || len(letters) == 4 && !strings.ContainsAny(letters, "0123456789") // As k8s and HTTP are.
 		if len(part)-len(letters) > 4 || !short && !isCamelCase(letters) && !isVersion(part) {
 			return false
 		}
+		if len(letters) > 2 && !strings.ContainsAny(letters, vowels) {
+			abbreviations++
+		}
 	}
-	return true
+	return abbreviations <= 1
 }
+
+const vowels = "aeiouyAEIOUY"
 
 func isVersion(s string) bool {
 	rest, ok := strings.CutPrefix(strings.TrimRight(s, "0123456789"), "v")
@@ -92,7 +98,7 @@ func isCamelCase(s string) bool {
 		if upper {
 			length, consonants = 0, 0
 		}
-		if consonants++; strings.ContainsRune("aeiouyAEIOUY", r) {
+		if consonants++; strings.ContainsRune(vowels, r) {
 			consonants = 0
 		}
 		if length++; length > longestWord || consonants > mostConsonants {

@@ -1,0 +1,3 @@
+// Package networks tests the faults of connections, proxies and token endpoints,
+// in which a retry needs more than a wait.
+package networks
