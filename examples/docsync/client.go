@@ -68,7 +68,8 @@ func newClient(ctx context.Context, s server, mask string) (*client, error) {
 		}
 		return answer.Documents, nil
 	})
-	documents := cache.New[*document](time.Hour, cache.RememberNotFound(time.Hour))
+	documents := cache.New[*document](time.Hour, cache.RememberNotFound(time.Hour),
+		cache.WithSize(func(d *document) int64 { return int64(len(d.Name) + len(d.Content)) }))
 	get := documents.Wrap(batches.Get)
 
 	return &client{get, retrier, documents}, nil
