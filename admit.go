@@ -4,26 +4,28 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry/internal/gate"
+	"github.com/retry/retry/internal/hold"
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
 )
 
 func (r *Retrier) newGate(cfg *Config) (*gate.Gate, error) {
 	return gate.New(gate.Config{
-		Hold:       cfg.Hold,
-		Limits:     cfg.Limits,
-		LimitStore: cfg.LimitStore,
-		Budget:     cfg.Budget,
-		MaxTargets: cfg.MaxTargets,
-		MaxWaiters: cfg.MaxWaiters,
-		MaxWait:    r.maxStatedWait,
-		Clock:      r.clock,
-		OnChange:   r.emitChange,
-	})
+		Hold:          cfg.Hold,
+		Limits:        cfg.Limits,
+		LimitStore:    cfg.LimitStore,
+		Budget:        cfg.Budget,
+		MaxTargets:    cfg.MaxTargets,
+		MaxWaiters:    cfg.MaxWaiters,
+		MaxStatedWait: r.maxStatedWait,
+		Clock:         r.clock,
+	}, gateObserver{r})
 }
 
 // refuse ends a call that the gate did not admit.
@@ -33,7 +35,7 @@ func (c *Call) refuse(ctx context.Context, err error) *Error {
 		return c.leave(ctx, nil)
 	}
 	if c.history.last.Err == nil {
-		c.history.last = failureOf(refusal.Last)
+		c.history.last = refusal.Last
 	}
 	if ctx.Err() != nil {
 		return c.leave(ctx, refusal)
@@ -52,61 +54,63 @@ func (c *Call) refuse(ctx context.Context, err error) *Error {
 // Learn passes on what a response's headers said is left of a quota. Call it
 // before Succeed or Fail.
 func (c *Call) Learn(a policy.Allowance) {
-	c.ticket.Learn(c.ctx, gate.Allowance{
-		Name: a.Name, Limit: a.Limit, Period: a.Period, Remaining: a.Remaining, Reset: a.Reset,
-	})
+	c.ticket.Learn(c.ctx, a)
 }
 
 // report tells the shared state what a failure shows about the target.
 func (c *Call) report(got *reading, action policy.Action) {
 	// As in gRPC, a server's word not to retry costs the budget a token too.
 	refusedForGood := got.Final && got.inner == nil && (got.Fate == policy.Refused || got.Code == codes.Unavailable)
-	outcome := gate.Outcome{Answer: answerOf(&got.Failure), Retryable: action != policy.Stop || refusedForGood}
+	signal, retryable := hold.Served, action != policy.Stop || refusedForGood
 	switch {
 	case got.Code == codes.Canceled || got.inner != nil && got.inner.Err == nil || c.ctx.Err() != nil && got.Fate != policy.Refused:
-		outcome.Signal, outcome.Retryable = gate.Silent, false
+		signal, retryable = hold.Silent, false
 	case action == policy.Stop || got.Wait > c.retrier.maxStatedWait:
 		// Each caller should get such an answer for itself, and at once.
-		outcome.Signal = gate.Served
+		signal = hold.Served
 	case got.Code == codes.ResourceExhausted:
-		outcome.Signal = gate.Throttled
+		signal = hold.Throttled
 	case got.Code == codes.DeadlineExceeded:
-		outcome.Signal = gate.TimedOut
+		signal = hold.TimedOut
 	case got.Code == codes.Unavailable || got.Unrecognized:
-		outcome.Signal = gate.Down
+		signal = hold.Down
 	}
-	c.ticket.Fail(c.ctx, &outcome)
+	if signal.Failed() && c.ticket.Probing() {
+		c.forgiveProbe()
+	}
+	c.ticket.Fail(c.ctx, &got.Failure, signal, retryable)
 }
 
-// answerOf is what callers may know of each other's failures: never an error's text or a body.
-func answerOf(f *policy.Failure) quota.Answer {
-	return quota.Answer{
-		Code: uint32(f.Code), HTTPStatus: f.HTTPStatus, Wait: f.Wait,
-		Quota: f.Quota.Name, Limit: f.Quota.Limit, Period: f.Quota.Period,
+// forgiveProbe makes up for an attempt that a hold spent, so that the call neither
+// gives up sooner nor backs off for longer. A call that never retries still doesn't.
+func (c *Call) forgiveProbe() {
+	if c.limit > 1 && c.limit < math.MaxInt {
+		c.limit++
+	}
+	c.steps = max(c.steps-1, 0)
+}
+
+// gateObserver turns changes in the shared state into events.
+type gateObserver struct{ *Retrier }
+
+func (o gateObserver) HoldStarted(target, verb, prefix string, last policy.Failure) {
+	o.observe(Event{Kind: EventHoldStart, Target: target, Verb: verb, Method: prefix, Failure: last})
+}
+
+func (o gateObserver) HoldEnded(target, verb, prefix string, lasted time.Duration) {
+	o.observe(Event{Kind: EventHoldEnd, Target: target, Verb: verb, Method: prefix, Wait: lasted})
+}
+
+func (o gateObserver) StoreChanged(err error) {
+	if err == nil {
+		o.observe(Event{Kind: EventStoreUp})
+	} else {
+		o.observe(Event{Kind: EventStoreDown, Failure: policy.Failure{Err: err}})
 	}
 }
 
-func failureOf(a quota.Answer) policy.Failure {
-	return policy.Failure{
-		Code: codes.Code(a.Code), HTTPStatus: a.HTTPStatus, Wait: a.Wait, Fate: policy.NotSent,
-		Quota: policy.Quota{Name: a.Quota, Limit: a.Limit, Period: a.Period},
+func (o gateObserver) observe(e Event) {
+	if o.observed {
+		o.emit(context.Background(), e)
 	}
-}
-
-func (r *Retrier) emitChange(c gate.Change) {
-	if !r.observed {
-		return
-	}
-	e := Event{Target: c.Target, Verb: c.Verb, Method: c.Prefix, Wait: c.Lasted}
-	switch c.Kind {
-	case gate.HoldStarted:
-		e.Kind, e.Failure = EventHoldStart, failureOf(c.Last)
-	case gate.HoldEnded:
-		e.Kind = EventHoldEnd
-	case gate.StoreFailed:
-		e.Kind, e.Failure.Err = EventStoreDown, c.Err
-	case gate.StoreRecovered:
-		e.Kind = EventStoreUp
-	}
-	r.emit(context.Background(), e)
 }

@@ -148,7 +148,7 @@ func (c *Call) Succeed() {
 	if c.timer != nil {
 		c.timer.stop()
 	}
-	c.ticket.Succeed()
+	c.ticket.Succeed(c.ctx)
 	if c.nesting.outer != nil {
 		c.tellOfSuccess()
 	}

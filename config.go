@@ -128,7 +128,6 @@ func Interactive() Config {
 		Backoff:       backoff.Exponential{Initial: 20 * time.Millisecond, Max: 250 * time.Millisecond},
 		MaxAttempts:   3,
 		MaxStatedWait: 2 * time.Second,
-		Hold:          quota.HoldFailFast,
 		Budget:        quota.Budget{MaxTokens: 100, TokenRatio: 0.2},
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/retry/retry/backoff"
 	"github.com/retry/retry/internal/fieldmask"
-	"github.com/retry/retry/internal/gate"
+	"github.com/retry/retry/internal/hold"
 	"github.com/retry/retry/internal/pattern"
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
@@ -60,7 +60,7 @@ type settings struct {
 	attemptTimeout    time.Duration
 	maxAttemptTimeout time.Duration
 	hedgeAfter        time.Duration
-	schedule          gate.Schedule
+	schedule          hold.Schedule
 	actions           actions
 	mark              mark
 	mask              *fieldmask.Mask
@@ -163,9 +163,9 @@ func checkAction(code codes.Code, action policy.Action) error {
 
 // longestSchedule adds up the waits of a call whose every attempt fails, with
 // the most jitter.
-func longestSchedule(b backoff.Exponential, attempts int) gate.Schedule {
+func longestSchedule(b backoff.Exponential, attempts int) hold.Schedule {
 	const summed = 1000 // Later waits are taken to equal the last one summed.
-	s := gate.Schedule{Retries: attempts - 1}
+	s := hold.Schedule{Retries: attempts - 1}
 	var total float64
 	for n := range min(s.Retries, summed) {
 		total += float64(b.Delay(n, 1))

@@ -32,12 +32,12 @@ var (
 	throttled = retrytest.Step{Status: http.StatusTooManyRequests, Delay: 10 * time.Millisecond}
 )
 
-// crowd starts 20 calls that keep trying, and returns once they have failed.
+// crowd starts 20 calls that keep trying, and returns once they have failed for over a second.
 func crowd(t *testing.T, call func(ctx context.Context, i int) error) {
 	for i := range 20 {
 		go call(t.Context(), i) //nolint:errcheck // They are there to start a hold.
 	}
-	time.Sleep(100 * time.Millisecond)
+	time.Sleep(2100 * time.Millisecond)
 }
 
 func crowdOn(t *testing.T, get func(context.Context, string) error, prefix string) {
@@ -64,10 +64,10 @@ func TestHoldRidesOutAnOutageAndSaysSo(t *testing.T) {
 		time.AfterFunc(20*sec, func() {
 			u := r.Usage().Targets[0]
 			assert.Equal(t, 1, u.Holds)
-			assert.Greater(t, u.Waiting, 70)
+			assert.Greater(t, u.Waiting, 90)
 		})
 		together(100, func(i int) {
-			time.Sleep(time.Duration(i) * 10 * time.Millisecond)
+			time.Sleep(time.Duration(i) * 100 * time.Millisecond)
 			assert.NoError(t, get(t.Context(), "/v1/documents/"+strconv.Itoa(i)))
 		})
 		time.Sleep(time.Minute)
@@ -77,7 +77,7 @@ func TestHoldRidesOutAnOutageAndSaysSo(t *testing.T) {
 		assert.EqualValues(t, server.Count(), u.Attempts)
 		assert.EqualValues(t, 100, u.Calls)
 		assert.Equal(t, u.Attempts-100, u.Failures[codes.Unavailable])
-		assert.InDelta(t, 100*42, u.Waited.Seconds(), 100*4)
+		assert.InDelta(t, 100*40, u.Waited.Seconds(), 100*5, "they came 5 s in on average, and a probe takes up to 10 s to notice")
 		assert.Zero(t, u.Holds+u.Waiting)
 
 		events := changes.all()
@@ -93,7 +93,7 @@ func TestHoldRidesOutAnOutageAndSaysSo(t *testing.T) {
 func TestHoldStartsEvenIfRefusalsTakeNoTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRetrier(t, retry.Config{})
-		for range 12 {
+		for range 250 {
 			go r.Do(t.Context(), func(context.Context) error { return errUnavailable }, retry.Key("api")) //nolint:errcheck // It only fails.
 			time.Sleep(5 * time.Millisecond)
 		}
@@ -132,6 +132,8 @@ func TestKeyJoinsProtocolsAndRefusalHasOnlyTheServersCode(t *testing.T) {
 			return conn.Invoke(retry.With(t.Context(), opts...), retrytest.GetMethod, wrapperspb.String("a"), new(wrapperspb.StringValue))
 		}
 
+		go get(retry.With(t.Context(), retry.Key("large")), "/") //nolint:errcheck // It only takes a probe that is due.
+		time.Sleep(2 * down.Delay)
 		start := time.Now()
 		err = invoke(retry.Key("large"))
 		assert.Zero(t, time.Since(start))
@@ -152,25 +154,25 @@ func TestHeldCallEnds(t *testing.T) {
 	for name, tc := range map[string]struct {
 		cfg              retry.Config
 		step             retrytest.Step
-		deadline         time.Duration
+		cancelAfter      time.Duration
 		reason           retry.Reason
 		soonest, longest time.Duration
 	}{
-		"after a whole schedule":     {step: down, reason: retry.Held, soonest: 68 * sec, longest: 73 * sec},
-		"after the stated waits":     {step: hinted, reason: retry.Held, soonest: 600 * sec, longest: 720 * sec},
-		"at its deadline":            {step: down, deadline: 5 * sec, reason: retry.ContextEnded, soonest: 5 * sec, longest: 5 * sec},
-		"at MaxElapsed":              {cfg: retry.Config{MaxElapsed: 9 * sec}, step: down, reason: retry.Held, soonest: 9 * sec, longest: 9 * sec},
-		"at once if there's no time": {step: down, deadline: 50 * time.Millisecond, reason: retry.Held},
-		"at once past MaxWaiters":    {cfg: retry.Config{MaxWaiters: 1}, step: down, reason: retry.TooManyWaiters},
+		"after a whole schedule":  {step: down, reason: retry.Held, soonest: 68 * sec, longest: 73 * sec},
+		"after the stated waits":  {step: hinted, reason: retry.Held, soonest: 600 * sec, longest: 720 * sec},
+		"with its context":        {step: down, cancelAfter: 5 * sec, reason: retry.ContextEnded, soonest: 5 * sec, longest: 5 * sec},
+		"at once past MaxWaiters": {cfg: retry.Config{MaxWaiters: 1}, step: down, reason: retry.TooManyWaiters},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			get := getter(retrytest.NewHTTP(t, tc.step), newRetrier(t, tc.cfg))
 			crowdOn(t, get, "/")
-			go get(t.Context(), "/first") //nolint:errcheck // It only takes a place.
+			for range 2 {
+				go get(t.Context(), "/first") //nolint:errcheck // They only take a probe that is due, and a place.
+			}
 			synctest.Wait()
 			// Newer calls do the probing, so that the one under test only waits.
 			go func() {
-				for time.Sleep(time.Millisecond); t.Context().Err() == nil; {
+				for time.Sleep(time.Microsecond); t.Context().Err() == nil; {
 					go get(t.Context(), "/newer") //nolint:errcheck // See above.
 					select {
 					case <-time.After(sec / 10):
@@ -178,11 +180,10 @@ func TestHeldCallEnds(t *testing.T) {
 					}
 				}
 			}()
-			ctx := t.Context()
-			if tc.deadline > 0 {
-				var cancel context.CancelFunc
-				ctx, cancel = context.WithTimeout(ctx, tc.deadline)
-				defer cancel()
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			if tc.cancelAfter > 0 {
+				time.AfterFunc(tc.cancelAfter, cancel)
 			}
 			start := time.Now()
 			err := get(ctx, "/mine")

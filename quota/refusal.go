@@ -3,21 +3,9 @@ package quota
 import (
 	"fmt"
 	"time"
-)
 
-// Answer is what a server said in failing an attempt, without its text.
-type Answer struct {
-	// Code is the gRPC code.
-	Code uint32
-	// HTTPStatus is 0 if there was no HTTP response.
-	HTTPStatus int
-	// Wait is the stated wait, if any.
-	Wait time.Duration
-	// Quota, Limit and Period describe the quota that the server named, if any.
-	Quota  string
-	Limit  int64
-	Period time.Duration
-}
+	"github.com/retry/retry/policy"
+)
 
 // RefusalKind says what refused a call.
 type RefusalKind uint8
@@ -34,9 +22,10 @@ const (
 // Refusal is the error of an attempt that the client did not send.
 type Refusal struct {
 	Kind RefusalKind
-	// Last is the answer that the server last gave to calls like this one. If a
-	// limit refused, it describes that limit as RESOURCE_EXHAUSTED.
-	Last Answer
+	// Last is the failure that calls like this one last met, without its Err,
+	// which was another caller's. If a limit refused, it describes that limit as
+	// RESOURCE_EXHAUSTED.
+	Last policy.Failure
 	// Wait is the least time until a call could be sent, if that is known.
 	Wait time.Duration
 	// Cost is the call's, if it is more than the limit ever allows.
@@ -48,9 +37,9 @@ func (r *Refusal) Error() string {
 	case r.Kind == TooManyWaiters:
 		return "not sent: MaxWaiters calls are waiting already"
 	case r.Cost > 0:
-		return fmt.Sprintf("not sent: its cost of %d is more than the limit %q ever allows, %d", r.Cost, r.Last.Quota, r.Last.Limit)
+		return fmt.Sprintf("not sent: its cost of %d is more than the limit %q ever allows, %d", r.Cost, r.Last.Quota.Name, r.Last.Quota.Limit)
 	case r.Kind == Limited:
-		return fmt.Sprintf("not sent: the limit %q has no room in time", r.Last.Quota)
+		return fmt.Sprintf("not sent: the limit %q has no room in time", r.Last.Quota.Name)
 	case r.Last.HTTPStatus != 0:
 		return fmt.Sprintf("not sent: held on the client while the target keeps failing, last with HTTP %d", r.Last.HTTPStatus)
 	}

@@ -28,33 +28,10 @@ func inThousandths(tokens float64) int64 { return int64(math.Round(tokens * toke
 
 // MayRetry reports whether the target's budget allows a retry.
 func (t *Ticket) MayRetry() bool {
-	if t.gate == nil || t.gate.cfg.Budget.MaxTokens == 0 {
+	if t.gate == nil || t.gate.budget.MaxTokens == 0 {
 		return true
 	}
-	return 2*t.target.debt.Load() < inThousandths(t.gate.cfg.Budget.MaxTokens)
-}
-
-// Hedges have an allowance of their own, which keeps them to 8% of the calls
-// that could be hedged, beyond a first few.
-const (
-	hedgeEarning = token * 8 / 100
-	hedgesAtOnce = 2 * token
-	hedgesSaved  = 10 * token
-)
-
-// EarnHedge credits the target with a call that could be hedged.
-func (t *Ticket) EarnHedge() {
-	if t.gate != nil {
-		addWithin(&t.target.hedgeDebt, -hedgeEarning, hedgesAtOnce-hedgesSaved, math.MaxInt64)
-	}
-}
-
-func (t *target) spendHedge() bool {
-	if t.hedgeDebt.Add(token) > hedgesAtOnce {
-		t.hedgeDebt.Add(-token)
-		return false
-	}
-	return true
+	return 2*t.target.debt.Load() < inThousandths(t.gate.budget.MaxTokens)
 }
 
 // addWithin adds delta to n, stopping at the bounds.

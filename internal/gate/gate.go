@@ -1,87 +1,65 @@
-// Package gate decides when each attempt may be sent. It is the state that a
-// Retrier's calls share. Nothing here starts a goroutine or needs closing.
+// Package gate is a call's way through the state that a Retrier's calls share.
+// A [Ticket] takes each attempt past the limit that the server stated, the hold
+// and the declared limits, in that order, and takes its outcome back to them.
+// The gate itself keeps the targets, with their counters and budgets.
+//
+// Nothing here starts a goroutine or needs closing.
 package gate
 
 import (
 	"cmp"
 	"fmt"
 	"hash/maphash"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/retry/retry/clock"
+	"github.com/retry/retry/internal/hold"
+	"github.com/retry/retry/internal/limit"
+	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/quota"
 )
 
 const (
 	defaultMaxTargets = 1024
 	defaultMaxWaiters = 100_000
+	// statedPerTarget is how many stated limits are kept for each of MaxTargets.
+	statedPerTarget = 4
 )
 
-// Config configures a Gate. Its fields mean what those of retry.Config do.
+// Config has the fields of retry.Config that a Gate acts on.
 type Config struct {
-	Hold       quota.HoldMode
-	Limits     []quota.Limit
-	LimitStore quota.Store
-	Budget     quota.Budget
-	MaxTargets int
-	MaxWaiters int
-	// MaxWait is the longest that a call waits for a spent limit to refill.
-	MaxWait time.Duration
-	// Clock and OnChange must be set. OnChange is called with no lock held.
-	Clock    clock.Clock
-	OnChange func(Change)
+	Hold          quota.HoldMode
+	Limits        []quota.Limit
+	LimitStore    quota.Store
+	Budget        quota.Budget
+	MaxTargets    int
+	MaxWaiters    int
+	MaxStatedWait time.Duration
+	Clock         clock.Clock
 }
 
-// ChangeKind says what a [Change] reports.
-type ChangeKind uint8
-
-// The changes of a Gate's state.
-const (
-	HoldStarted ChangeKind = iota
-	HoldEnded
-	StoreFailed
-	StoreRecovered
-)
-
-// Change reports that a hold started or ended, or that the Store failed or recovered.
-type Change struct {
-	Kind ChangeKind
-	// Target, Verb and Prefix are a hold's scope.
-	Target, Verb, Prefix string
-	// Last is the answer that started a hold, and Lasted how long it was on.
-	Last   quota.Answer
-	Lasted time.Duration
-	// Err is the Store's error.
-	Err error
+// Observer hears of changes in the shared state, with no lock held.
+type Observer interface {
+	hold.Observer
+	// StoreChanged gets the Store's error when it fails, and nil when it recovers.
+	StoreChanged(err error)
 }
 
 // Gate decides when each attempt may be sent. It is safe for concurrent use.
 type Gate struct {
-	cfg     Config
-	epoch   time.Time
-	seed    maphash.Seed
-	limiter *limiter // nil without declared limits
+	mode    quota.HoldMode
+	budget  quota.Budget
+	room    *wait.Room
+	limiter *limit.Limiter // nil without declared limits
+	targets targets
 
-	// unnamed is the target of functions without a key, and others that of all
-	// calls past MaxTargets.
-	unnamed, others *target
-	targets         sync.Map // of string to *target
-	// first and quick find the first few targets without the map's hashing.
-	first       atomic.Pointer[target]
-	quick       [quickTargets]atomic.Pointer[target]
-	targetCount atomic.Int64
-	watchCount  atomic.Int64
-	waiters     atomic.Int64
-
-	// sweeping guards sweptAt and the removal of targets.
-	sweeping sync.Mutex
-	sweptAt  instant
+	holds       hold.Shared
+	spareStated atomic.Int64
 }
 
 // New returns a Gate, or an error that starts with the name of a bad field.
-func New(cfg Config) (*Gate, error) {
+func New(cfg Config, observer Observer) (*Gate, error) {
 	switch {
 	case cfg.Hold > quota.HoldOff:
 		return nil, fmt.Errorf("%s is %d; it must be one of the quota.HoldMode constants", "Hold", cfg.Hold)
@@ -93,32 +71,47 @@ func New(cfg Config) (*Gate, error) {
 	if err := validateBudget(cfg.Budget); err != nil {
 		return nil, err
 	}
-	cfg.MaxTargets = cmp.Or(cfg.MaxTargets, defaultMaxTargets)
-	cfg.MaxWaiters = cmp.Or(cfg.MaxWaiters, defaultMaxWaiters)
-
-	g := &Gate{cfg: cfg, epoch: cfg.Clock.Now(), seed: maphash.MakeSeed(), sweptAt: longAgo}
-	g.unnamed, g.others = &target{gate: g}, &target{gate: g, name: quota.OtherTargets}
-	var err error
-	g.limiter, err = newLimiter(g)
-	return g, err
+	limiter, err := limit.New(cfg.Limits, cfg.LimitStore, observer.StoreChanged)
+	if err != nil {
+		return nil, err
+	}
+	const unbounded = 1 << 26 // So that multiples of it fit an int.
+	most := min(cmp.Or(cfg.MaxTargets, defaultMaxTargets), unbounded)
+	g := &Gate{
+		mode: cfg.Hold, budget: cfg.Budget, limiter: limiter,
+		room:  wait.NewRoom(cfg.Clock, cmp.Or(cfg.MaxWaiters, defaultMaxWaiters), cfg.MaxStatedWait),
+		holds: hold.Shared{Breaker: cfg.Hold == quota.HoldFailFast, MaxHolds: max(most, defaultMaxTargets), Observer: observer, Seed: maphash.MakeSeed()},
+	}
+	g.spareStated.Store(int64(most) * statedPerTarget)
+	g.targets.init(most, g.newTarget)
+	return g, nil
 }
 
-// instant is a time, as its distance from when the Gate was made.
-type instant = time.Duration
+func (g *Gate) newTarget(name string) *target {
+	return &target{name: name, holds: hold.Set{Shared: &g.holds, Target: name}, stated: limit.Stated{Spare: &g.spareStated}}
+}
 
-// never and longAgo leave room to add any sensible duration.
-const (
-	never   instant = 1 << 61
-	longAgo instant = -never
-)
+// Pass admits a first attempt without a Ticket.
+type Pass struct{ target *target }
 
-func (g *Gate) now() instant { return g.cfg.Clock.Since(g.epoch) }
-
-// claim adds one to count unless that would pass limit.
-func claim(count *atomic.Int64, limit int) bool {
-	if count.Add(1) > int64(limit) {
-		count.Add(-1)
-		return false
+// Pass counts a call to the host and reports true, if nothing could delay it.
+// g may be nil.
+func (g *Gate) Pass(host string) (Pass, bool) {
+	if g == nil {
+		return Pass{}, true
 	}
-	return true
+	if g.limiter != nil {
+		return Pass{}, false
+	}
+	t := g.targets.get(host)
+	if t.active() {
+		return Pass{}, false
+	}
+	t.calls.Add(1)
+	return Pass{t}, true
+}
+
+// Watched reports whether even a success must go through a Ticket.
+func (p Pass) Watched() bool {
+	return p.target != nil && (p.target.debt.Load() != 0 || p.target.holds.Active())
 }

@@ -1,119 +1,52 @@
 package gate
 
 import (
+	"fmt"
+	"hash/maphash"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
+	"github.com/retry/retry/internal/counter"
+	"github.com/retry/retry/internal/hold"
+	"github.com/retry/retry/internal/limit"
+	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/quota"
+)
+
+const (
+	// maxName is longer than any host name with its port.
+	maxName       = 272
+	sweepInterval = 10 * time.Second
 )
 
 // target is a host or a key. While it is healthy it is only counters.
 type target struct {
-	gate *Gate
-	name string
-	// trouble is nil unless the target has failed lately.
-	trouble atomic.Pointer[trouble]
+	name   string
+	holds  hold.Set
+	stated limit.Stated
 	// debt is how far the retry budget is below full, in thousandths of a token.
 	debt atomic.Int64
 	// sweptCalls is the count of calls at the last sweep.
 	sweptCalls int64
 
-	calls    stripedCounter
-	unsent   atomic.Int64 // calls that made no attempt
+	calls    counter.Striped
+	unsent   atomic.Int64 // calls that ended with no attempt
 	retries  atomic.Int64
 	waited   atomic.Int64 // in microseconds, as many callers' waits would overflow a Duration
-	waiting  atomic.Int64
+	waiting  wait.Gauge
 	failures [quota.CodeCount]atomic.Int64
 	// hedgeDebt is how far the allowance for hedges is below where it starts.
 	hedgeDebt atomic.Int64
 }
 
-func (g *Gate) targetFor(name string) *target {
-	if name == "" {
-		return g.unnamed
-	}
-	if t := g.first.Load(); t != nil && t.name == name {
-		return t
-	}
-	return g.findTarget(name)
-}
-
-const quickTargets = 64
-
-func (g *Gate) quickSlot(name string) *atomic.Pointer[target] {
-	return &g.quick[(len(name)+int(name[0])*7+int(name[len(name)/2])*3+int(name[len(name)-1]))%quickTargets]
-}
-
-func (g *Gate) findTarget(name string) *target {
-	if t := g.quickSlot(name).Load(); t != nil && t.name == name {
-		return t
-	}
-	if t, ok := g.targets.Load(name); ok {
-		return t.(*target)
-	}
-	if g.targetCount.Load() >= int64(g.cfg.MaxTargets) || !claim(&g.targetCount, g.cfg.MaxTargets) {
-		return g.others
-	}
-	name = strings.Clone(name) // It may be part of a long URL.
-	t, existed := g.targets.LoadOrStore(name, &target{gate: g, name: name})
-	if existed {
-		g.targetCount.Add(-1)
-	} else {
-		g.first.CompareAndSwap(nil, t.(*target))
-		g.quickSlot(name).CompareAndSwap(nil, t.(*target))
-	}
-	return t.(*target)
-}
-
-func (g *Gate) eachTarget(visit func(*target)) {
-	visit(g.unnamed)
-	for _, t := range g.targets.Range {
-		visit(t.(*target))
-	}
-}
-
-const sweepInterval = 10 * time.Second
-
-// sweep drops the state of targets whose trouble is over and, if there is no
-// room for more targets, those that had no call since the sweep before. Only
-// failures run it, so it needs no timer and a success never pays for it.
-func (g *Gate) sweep(now instant) {
-	if !g.sweeping.TryLock() {
-		return
-	}
-	if now < g.sweptAt+sweepInterval {
-		g.sweeping.Unlock()
-		return
-	}
-	g.sweptAt = now
-	full := g.targetCount.Load() >= int64(g.cfg.MaxTargets)
-	g.eachTarget(func(t *target) {
-		calls := t.calls.sum()
-		idle := calls == t.sweptCalls && t.trouble.Load() == nil && t.waiting.Load() == 0
-		t.sweptCalls = calls
-		if full && idle && t != g.unnamed {
-			g.first.CompareAndSwap(t, nil)
-			g.quickSlot(t.name).CompareAndSwap(t, nil)
-			g.targets.Delete(t.name)
-			g.targetCount.Add(-1)
-			g.others.absorb(t)
-		}
-	})
-	g.sweeping.Unlock()
-
-	g.eachTarget(func(t *target) {
-		if tr := t.lockTrouble(false); tr != nil {
-			tr.tidy(now)
-			tr.Unlock()
-		}
-	})
-}
+// active reports whether the target has failed lately or is near a stated limit.
+func (t *target) active() bool { return t.holds.Active() || t.stated.Active() }
 
 // absorb keeps the totals of a target that is being forgotten.
 func (t *target) absorb(gone *target) {
-	t.calls.add(gone.calls.sum())
+	t.calls.Add(gone.calls.Load())
 	t.unsent.Add(gone.unsent.Load())
 	t.retries.Add(gone.retries.Load())
 	t.waited.Add(gone.waited.Load())
@@ -122,31 +55,94 @@ func (t *target) absorb(gone *target) {
 	}
 }
 
-// stripedCounter keeps goroutines on different cores off each other's cache line.
-type stripedCounter struct {
-	_       [cacheLine]byte
-	stripes [1 << stripeBits]struct {
-		n atomic.Int64
-		_ [cacheLine - 8]byte
+// targets finds a target by name, and keeps at most so many.
+type targets struct {
+	// unnamed is the target of functions without a key, and others that of all
+	// calls past the bound.
+	unnamed, others *target
+	// first spares a client of one host the map, which is a third of its overhead.
+	first  atomic.Pointer[target]
+	byName sync.Map // of string to *target
+	count  atomic.Int64
+	most   int64
+	make   func(name string) *target
+	seed   maphash.Seed
+
+	// sweeping guards the removal of targets.
+	sweeping sync.Mutex
+	sweepAt  atomic.Int64
+}
+
+func (ts *targets) init(most int, newTarget func(name string) *target) {
+	ts.most, ts.make, ts.seed = int64(most), newTarget, maphash.MakeSeed()
+	ts.unnamed, ts.others = newTarget(""), newTarget(quota.OtherTargets)
+}
+
+func (ts *targets) get(name string) *target {
+	if name == "" {
+		return ts.unnamed
+	}
+	if t := ts.first.Load(); t != nil && t.name == name {
+		return t
+	}
+	return ts.find(name)
+}
+
+func (ts *targets) find(name string) *target {
+	if len(name) > maxName {
+		name = fmt.Sprintf("%s...%016x", strings.ToValidUTF8(name[:maxName-20], ""), maphash.String(ts.seed, name))
+	}
+	if t, ok := ts.byName.Load(name); ok {
+		return t.(*target)
+	}
+	if ts.count.Load() >= ts.most {
+		return ts.others
+	}
+	if ts.count.Add(1) > ts.most {
+		ts.count.Add(-1)
+		return ts.others
+	}
+	name = strings.Clone(name) // It may be part of a long URL.
+	t, existed := ts.byName.LoadOrStore(name, ts.make(name))
+	if existed {
+		ts.count.Add(-1)
+	} else {
+		ts.first.CompareAndSwap(nil, t.(*target))
+	}
+	return t.(*target)
+}
+
+// all yields every target but others.
+func (ts *targets) all(yield func(*target) bool) {
+	if yield(ts.unnamed) {
+		ts.byName.Range(func(_, t any) bool { return yield(t.(*target)) })
 	}
 }
 
-const (
-	cacheLine  = 64
-	stripeBits = 4
-)
-
-func (c *stripedCounter) add(n int64) {
-	// A stack address tells goroutines apart at no cost. It is never dereferenced.
-	var onStack byte
-	stack := uint64(uintptr(unsafe.Pointer(&onStack))) >> 11 //nolint:gosec // See above.
-	c.stripes[stack*0x9E3779B97F4A7C15>>(64-stripeBits)].n.Add(n)
-}
-
-func (c *stripedCounter) sum() int64 {
-	var total int64
-	for i := range c.stripes {
-		total += c.stripes[i].n.Load()
+// sweep drops the holds and stated limits that are over and, if there is no room
+// for more targets, those that had no call since the sweep before. Only calls to
+// active targets run it, so it needs no timer and a healthy call never pays for it.
+func (ts *targets) sweep(now wait.Instant) {
+	if at := ts.sweepAt.Load(); int64(now) < at || !ts.sweepAt.CompareAndSwap(at, int64(now+sweepInterval)) {
+		return
 	}
-	return total
+	for t := range ts.all {
+		if t.active() {
+			t.stated.Sweep(now)
+			t.holds.Sweep(now)
+		}
+	}
+	ts.sweeping.Lock()
+	defer ts.sweeping.Unlock()
+	full := ts.count.Load() >= ts.most
+	for t := range ts.all {
+		calls := t.calls.Load()
+		idle := calls == t.sweptCalls && !t.active() && t.waiting.All.Load() == 0
+		if t.sweptCalls = calls; full && idle && t != ts.unnamed {
+			ts.first.CompareAndSwap(t, nil)
+			ts.byName.Delete(t.name)
+			ts.count.Add(-1)
+			ts.others.absorb(t)
+		}
+	}
 }

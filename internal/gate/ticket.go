@@ -3,53 +3,20 @@ package gate
 import (
 	"cmp"
 	"context"
-	"math"
+	"hash/maphash"
 	"time"
 
+	"github.com/retry/retry/internal/hold"
+	"github.com/retry/retry/internal/limit"
+	"github.com/retry/retry/internal/wait"
+	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
 )
 
-// Caller reads a call's credential. It is asked only for a target in trouble.
+// Caller reads a call's credential. It is asked only if the target has failed
+// lately or is near a stated limit.
 type Caller interface {
 	Credential(ctx context.Context) string
-}
-
-// Schedule is how long a call would keep trying by itself, which is also how
-// long it waits on a hold that does not move.
-type Schedule struct {
-	Retries int
-	Waits   time.Duration
-}
-
-// Lease is what an attempt occupies that calls nested in it must not wait for.
-type Lease struct {
-	outer   *outing
-	limiter *limiter
-	flying  limitSet
-}
-
-// Signal is what a failure shows about the target.
-type Signal uint8
-
-const (
-	// Served means that the server dealt with the attempt, if not as hoped.
-	Served Signal = iota
-	// Throttled means that a quota or a rate limit turned it away.
-	Throttled
-	// Down means that the server was unavailable.
-	Down
-	// TimedOut means that it was too slow, perhaps because of its queue.
-	TimedOut
-	// Silent means that the attempt was abandoned and shows nothing.
-	Silent
-)
-
-// Outcome is a failed attempt.
-type Outcome struct {
-	quota.Answer
-	Signal Signal
-	// Retryable failures count against the [Budget].
-	Retryable bool
 }
 
 // Ticket takes one call through a Gate. Set its fields and Open it; then, for
@@ -62,7 +29,7 @@ type Ticket struct {
 	Cost int64
 	// Caller may be nil.
 	Caller   Caller
-	Schedule *Schedule
+	Schedule *hold.Schedule
 	// Within is the lease of the attempt that this call is nested in, if any.
 	Within Lease
 	// Unheld exempts the call from holds and stated limits.
@@ -75,9 +42,14 @@ type Ticket struct {
 	target                   *target
 	// limits are the declared limits that apply, and flying those whose
 	// in-flight cap the attempt counts against.
-	limits, flying limitSet
-	// trace is nil until the call meets a target in trouble.
-	trace *trace
+	limits, flying limit.Set
+	// record is nil until the call meets an active target.
+	record *record
+}
+
+type record struct {
+	hold.Call
+	share limit.Share
 }
 
 // Open ties the ticket to a Gate.
@@ -85,35 +57,10 @@ func (t *Ticket) Open(g *Gate) {
 	if g == nil {
 		return
 	}
-	t.gate, t.target = g, g.targetFor(cmp.Or(t.Key, t.Host))
+	t.gate, t.target = g, g.targets.get(cmp.Or(t.Key, t.Host))
 	if g.limiter != nil {
-		t.limits = g.limiter.match(t)
+		t.limits = g.limiter.Match(t.Key, t.Verb, t.Host, t.Path)
 	}
-}
-
-// Pass admits a first attempt without a Ticket.
-type Pass struct{ target *target }
-
-// Pass counts a call to the host and reports true, if nothing could delay it.
-// g may be nil.
-func (g *Gate) Pass(host string) (Pass, bool) {
-	if g == nil {
-		return Pass{}, true
-	}
-	if g.limiter != nil {
-		return Pass{}, false
-	}
-	t := g.targetFor(host)
-	if t.trouble.Load() != nil {
-		return Pass{}, false
-	}
-	t.calls.add(1)
-	return Pass{t}, true
-}
-
-// Watched reports whether even a success must go through a Ticket.
-func (p Pass) Watched() bool {
-	return p.target != nil && (p.target.debt.Load() != 0 || p.target.trouble.Load() != nil)
 }
 
 // Adopt takes over a running attempt that was counted already.
@@ -121,24 +68,49 @@ func (t *Ticket) Adopt() { t.running, t.counted = t.gate != nil, true }
 
 // Admit blocks until an attempt may be sent, and returns how long that took.
 // It does not wait past giveUpAt, unless that is zero. Its error is a
-// [*Refusal], which names what it was waiting for even if ctx ended.
+// [*quota.Refusal], which names what it was waiting for even if ctx ended.
 func (t *Ticket) Admit(ctx context.Context, giveUpAt time.Time) (time.Duration, error) {
 	if t.gate == nil {
 		return 0, nil
 	}
 	var waited time.Duration
-	if t.limits != 0 || t.target.trouble.Load() != nil {
-		w := wait{ctx: ctx, giveUpAt: giveUpAt, gate: t.gate, target: t.target, first: !t.counted}
-		refusal := t.admit(&w)
-		if waited = w.spent; waited > 0 {
+	if t.limits != 0 || t.target.active() {
+		c := wait.Caller{Ctx: ctx, Room: t.gate.room, Gauge: &t.target.waiting, GiveUpAt: giveUpAt, Unsent: !t.counted}
+		refusal := t.admit(&c)
+		if waited = c.Waited; waited > 0 {
 			t.target.waited.Add(waited.Microseconds())
 		}
 		if refusal != nil {
+			t.abandon()
 			return waited, refusal
 		}
 	}
 	t.countAttempt()
 	return waited, nil
+}
+
+// admit takes the declared limits last, as they must be charged at the moment
+// of sending.
+func (t *Ticket) admit(c *wait.Caller) (refusal *quota.Refusal) {
+	if t.target.active() && t.holdable() {
+		now := t.gate.room.Now()
+		t.gate.targets.sweep(now)
+		r, route := t.remember(c.Ctx, now), t.route()
+		if t.target.stated.Active() {
+			r.share, refusal = t.target.stated.Acquire(c, r.Credential, route.Path)
+		}
+		if refusal == nil && t.target.holds.Active() {
+			refusal = t.target.holds.Admit(c, &r.Call, route, t.Within.attempt)
+		}
+	}
+	if refusal == nil && t.limits != 0 {
+		before := c.Waited
+		t.flying, refusal = t.gate.limiter.Acquire(c, t.limits, t.Within.caps(t.gate.limiter), t.Cost)
+		if t.record != nil {
+			t.record.Delay(c.Waited - before)
+		}
+	}
+	return refusal
 }
 
 func (t *Ticket) countAttempt() {
@@ -148,83 +120,104 @@ func (t *Ticket) countAttempt() {
 		return
 	}
 	t.counted = true
-	t.target.calls.add(1)
-}
-
-// admit takes the declared limits last, as they must be charged at the moment
-// of sending.
-func (t *Ticket) admit(w *wait) *quota.Refusal {
-	var refusal *quota.Refusal
-	if t.target.trouble.Load() != nil && t.holdable() {
-		refusal = t.passTrouble(w)
-	}
-	if refusal == nil && t.limits != 0 {
-		before := w.spent
-		t.flying, refusal = t.gate.limiter.acquire(w, t.demand())
-		if t.trace != nil {
-			t.trace.sentAt += w.spent - before
-		}
-	}
-	if refusal != nil && t.trace != nil {
-		t.settle(w.ctx, &Outcome{Signal: Silent})
-	}
-	return refusal
-}
-
-func (t *Ticket) demand() demand {
-	d := demand{needs: needs{limits: t.limits}, cost: t.Cost, arrival: math.MaxUint64}
-	if t.Within.limiter == t.gate.limiter {
-		d.within = t.Within.flying
-	}
-	return d
+	t.target.calls.Add(1)
 }
 
 // holdable is false for calls that have nothing to tell them from unrelated ones.
 func (t *Ticket) holdable() bool {
-	return !t.Unheld && t.gate.cfg.Hold != quota.HoldOff && (t.target != t.gate.unnamed || t.Path != "")
+	targets := &t.gate.targets
+	return !t.Unheld && t.gate.mode != quota.HoldOff && t.target != targets.others && (t.target != targets.unnamed || t.Path != "")
 }
 
-// Lease returns what the running attempt and those around it occupy.
-func (t *Ticket) Lease() Lease {
-	lease := t.Within
-	if t.flying != 0 {
-		lease.limiter, lease.flying = t.gate.limiter, t.demand().within|t.flying
+func (t *Ticket) route() hold.Route {
+	if t.Key != "" {
+		return hold.Route{}
 	}
-	if t.trace != nil && t.trace.outing != nil {
-		lease.outer = t.trace.outing
+	return hold.Route{Verb: t.Verb, Path: t.Path}
+}
+
+func (t *Ticket) credential(ctx context.Context) uint64 {
+	if t.Caller == nil || t.Key != "" {
+		return 1
 	}
-	return lease
+	return maphash.String(t.gate.holds.Seed, t.Caller.Credential(ctx)) | 1
+}
+
+func (t *Ticket) remember(ctx context.Context, now wait.Instant) *record {
+	if t.record == nil {
+		credential := t.credential(ctx)
+		t.record = &record{}
+		t.record.Begin(now, credential, t.Schedule)
+	}
+	t.record.Retry = t.failed
+	return t.record
+}
+
+// Probing reports whether the running attempt was sent to test a hold. Its
+// failure is then no reason for the call to give up.
+func (t *Ticket) Probing() bool { return t.record != nil && t.record.Probing() }
+
+// Learn records the allowance that the running attempt's response stated.
+func (t *Ticket) Learn(ctx context.Context, a policy.Allowance) {
+	if t.gate == nil || t.gate.mode != quota.HoldWait || !t.holdable() {
+		return
+	}
+	var share limit.Share
+	if t.record != nil {
+		share = t.record.share
+	}
+	if share.Matters(a, t.gate.room.MaxWait) {
+		now := t.gate.room.Now()
+		t.target.stated.Learn(now, t.remember(ctx, now).Credential, t.route().Path, share, a)
+		t.gate.targets.sweep(now)
+	}
 }
 
 // Succeed reports that the attempt succeeded.
-func (t *Ticket) Succeed() {
+func (t *Ticket) Succeed(ctx context.Context) {
 	if t.gate == nil {
 		return
 	}
 	if t.target.debt.Load() != 0 {
-		addWithin(&t.target.debt, -inThousandths(t.gate.cfg.Budget.TokenRatio), 0, int64(never))
+		addWithin(&t.target.debt, -inThousandths(t.gate.budget.TokenRatio), 0, int64(wait.Never))
 	}
 	t.Release()
-	if t.running && (t.trace != nil || t.target.trouble.Load() != nil) {
-		t.settle(context.Background(), &Outcome{Signal: Served})
+	if t.running && (t.record != nil || t.target.holds.Active()) {
+		t.settle(ctx, hold.Served, nil)
 	}
 	t.running = false
 }
 
 // Fail reports that the attempt failed, or that its answer broke off later.
-func (t *Ticket) Fail(ctx context.Context, o *Outcome) {
+// Retryable failures count against the budget.
+func (t *Ticket) Fail(ctx context.Context, f *policy.Failure, signal hold.Signal, retryable bool) {
 	if t.gate == nil {
 		return
 	}
-	t.target.failures[min(o.Code, quota.CodeCount-1)].Add(1)
-	if budget := t.gate.cfg.Budget.MaxTokens; budget > 0 && o.Retryable && t.target != t.gate.others {
+	t.target.failures[min(f.Code, quota.CodeCount-1)].Add(1)
+	if budget := t.gate.budget.MaxTokens; budget > 0 && retryable && t.target != t.gate.targets.others {
 		addWithin(&t.target.debt, token, 0, inThousandths(budget))
 	}
 	t.Release()
-	if t.running {
-		t.settle(ctx, o)
+	if t.running && (signal.Failed() || t.record != nil || t.target.holds.Active()) {
+		t.settle(ctx, signal, f)
 	}
 	t.failed, t.running = true, false
+}
+
+func (t *Ticket) settle(ctx context.Context, signal hold.Signal, f *policy.Failure) {
+	now := t.gate.room.Now()
+	if t.holdable() {
+		r := t.remember(ctx, now)
+		if signal == hold.Served {
+			t.target.stated.Served(r.share)
+		}
+		r.share = limit.Share{}
+		t.target.holds.Settle(now, &r.Call, t.route(), signal, f)
+	}
+	if signal.Failed() {
+		t.gate.targets.sweep(now) // It also makes room for a target that had none.
+	}
 }
 
 // BackOff reports that the call will be back after d.
@@ -233,68 +226,38 @@ func (t *Ticket) BackOff(d time.Duration) {
 		return
 	}
 	t.target.waited.Add(d.Microseconds())
-	if t.trace != nil {
-		back := t.gate.now() + min(d, never)
-		for _, seen := range t.trace.sightings {
-			if seen.touched != nil {
-				seen.touched.expectedBack.Store(int64(back))
-			}
-		}
+	if t.record != nil {
+		t.record.BackOff(d)
 	}
 }
 
 // Release stops counting the attempt as in flight.
 func (t *Ticket) Release() {
 	if t.flying != 0 {
-		t.gate.limiter.land(t.flying)
+		t.gate.limiter.Release(t.flying)
 		t.flying = 0
 	}
 }
 
 // Close abandons any attempt that has no outcome. It may be called again.
 func (t *Ticket) Close() {
-	if t.running || !t.counted {
-		t.abandon()
+	if t.running || !t.counted || t.record != nil {
+		t.close()
 	}
 }
 
-func (t *Ticket) abandon() {
+func (t *Ticket) close() {
 	if t.gate != nil && !t.counted {
 		t.target.unsent.Add(1)
 	}
-	t.Release()
-	if t.running && t.trace != nil {
-		t.settle(context.Background(), &Outcome{Signal: Silent})
-	}
 	t.counted, t.running = true, false
+	t.abandon()
 }
 
-// HandOver moves the running attempt to a ticket of its own.
-func (t *Ticket) HandOver() Ticket {
-	running := *t
-	t.running, t.flying, t.trace = false, 0, nil
-	return running
-}
-
-// Hedge admits an extra attempt, after HandOver, on a ticket of its own. It
-// refuses if that would mean waiting, if the target is struggling, or if hedges
-// have used up their allowance.
-func (t *Ticket) Hedge(ctx context.Context) (Ticket, bool) {
-	hedge := *t
-	if t.gate == nil {
-		return hedge, true
+// abandon gives back what an attempt was admitted with.
+func (t *Ticket) abandon() {
+	t.Release()
+	if t.record != nil && t.record.Attempt() != nil {
+		t.settle(context.Background(), hold.Silent, nil)
 	}
-	if !t.MayRetry() || t.struggling(ctx) || !t.target.spendHedge() {
-		return hedge, false
-	}
-	if t.limits != 0 {
-		var refusal *quota.Refusal
-		w := wait{ctx: ctx, gate: t.gate, target: t.target, impatient: true}
-		if hedge.flying, refusal = t.gate.limiter.acquire(&w, t.demand()); refusal != nil {
-			return hedge, false
-		}
-	}
-	hedge.failed = true // Like a retry, it is no fresh evidence.
-	hedge.countAttempt()
-	return hedge, true
 }

@@ -54,8 +54,8 @@ func Rows() []Row {
 		quotaRow("declared-fixed", declared, windows, 0, 1.06, func() Quota { return Quota{Limiter: window()} }),
 		quotaRow("declared-sliding", declared, windows, 0, 1.06, func() Quota { return Quota{Limiter: SlidingWindow(100, minute)} }),
 
-		outage{name: "restart", capacity: 400, to: 60 * sec, end: 150 * sec, load: 0.05, success: 99}.row(),
-		outage{name: "many-users", capacity: 400, to: 60 * sec, end: 150 * sec, load: 0.05, success: 99, manyUsers: true}.row(),
+		outage{name: "restart", capacity: 400, to: 60 * sec, end: 150 * sec, load: 0.1, success: 99}.row(),
+		outage{name: "many-users", capacity: 400, to: 60 * sec, end: 150 * sec, load: 0.1, success: 99, manyUsers: true}.row(),
 		outage{name: "overload", capacity: 250, reduced: 50, to: 50 * sec, end: 200 * sec, load: 0.6, success: 90}.row(),
 		deadHost(),
 

@@ -1,8 +1,10 @@
-package gate
+package limit
 
 import (
 	"slices"
 	"time"
+
+	"github.com/retry/retry/internal/wait"
 )
 
 // window remembers what was spent over the last span. Charges that are close
@@ -15,13 +17,13 @@ type window struct {
 }
 
 type slot struct {
-	first, last instant
+	first, last wait.Instant
 	amount      int64
 }
 
 const slotsPerWindow = 1024
 
-func (w *window) expire(now instant) {
+func (w *window) expire(now wait.Instant) {
 	n := 0
 	for ; n < len(w.slots) && w.slots[n].last+w.span <= now; n++ {
 		w.used -= w.slots[n].amount
@@ -31,7 +33,7 @@ func (w *window) expire(now instant) {
 	}
 }
 
-func (w *window) add(now instant, amount int64) {
+func (w *window) add(now wait.Instant, amount int64) {
 	w.used += amount
 	if n := len(w.slots); n > 0 && now-w.slots[n-1].first <= w.span/slotsPerWindow {
 		s := &w.slots[n-1]
@@ -42,7 +44,7 @@ func (w *window) add(now instant, amount int64) {
 }
 
 // refund takes back a charge made at the given instant, unless it has expired.
-func (w *window) refund(at instant, amount int64) {
+func (w *window) refund(at wait.Instant, amount int64) {
 	for i := len(w.slots) - 1; i >= 0 && w.slots[i].last >= at; i-- {
 		taken := min(amount, w.slots[i].amount)
 		if w.slots[i].first <= at {
@@ -55,15 +57,16 @@ func (w *window) refund(at instant, amount int64) {
 
 // roomIn returns the least time until a further amount can have been charged
 // under the limit. The amount may exceed the limit, as a queue's does.
-func (w *window) roomIn(now instant, amount, limit int64) time.Duration {
+func (w *window) roomIn(now wait.Instant, amount, limit int64) time.Duration {
+	w.expire(now)
 	excess := w.used + amount - limit
 	if excess <= 0 {
 		return 0
 	}
 	// Each charge frees itself one span later, so whole spans can be skipped.
 	spans := (excess - 1) / limit
-	if spans >= int64(never/w.span) {
-		return never
+	if spans >= int64(wait.Never/w.span) {
+		return wait.Never
 	}
 	skipped := time.Duration(spans) * w.span
 	excess -= spans * limit

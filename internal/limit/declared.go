@@ -1,4 +1,4 @@
-package gate
+package limit
 
 import (
 	"cmp"
@@ -6,16 +6,19 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/retry/retry/internal/pattern"
+	"github.com/retry/retry/internal/wait"
+	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
 )
 
-const codeResourceExhausted = 8
-
-// limitSet has one bit for each declared limit.
-type limitSet uint64
+// Set has one bit for each declared limit.
+type Set uint64
 
 const (
+	cacheLine = 64
 	maxLimits = 64
 	maxCount  = 1 << 52
 	maxPer    = 10 * 365 * 24 * time.Hour
@@ -24,15 +27,15 @@ const (
 // declared is a Limit and its use.
 type declared struct {
 	quota.Limit
-	bit     limitSet
+	bit     Set
 	methods pattern.Set
 
-	_        [cacheLine]byte // As in limiter.
+	_        [cacheLine]byte // As in Limiter.
 	window   window
 	inFlight int
 	// sharedUse is the Store's last word on the window, given at sharedAt.
 	sharedUse int64
-	sharedAt  instant
+	sharedAt  wait.Instant
 }
 
 // declare checks l. Its errors start with a field's name.
@@ -79,9 +82,12 @@ func (d *declared) charge(cost int64) int64 {
 	return 1
 }
 
-func (d *declared) refusal(kind quota.RefusalKind, wait time.Duration) *quota.Refusal {
-	return &quota.Refusal{
-		Kind: kind, Wait: wait,
-		Last: quota.Answer{Code: codeResourceExhausted, Quota: d.Name, Limit: d.Count, Period: d.Per},
-	}
+func (d *declared) full() bool { return d.InFlight > 0 && d.inFlight >= d.InFlight }
+
+func (d *declared) refusal(kind quota.RefusalKind, delay time.Duration) *quota.Refusal {
+	return refusal(kind, policy.Quota{Name: d.Name, Limit: d.Count, Period: d.Per}, delay)
+}
+
+func refusal(kind quota.RefusalKind, q policy.Quota, delay time.Duration) *quota.Refusal {
+	return &quota.Refusal{Kind: kind, Wait: delay, Last: policy.Failure{Code: codes.ResourceExhausted, Fate: policy.NotSent, Quota: q}}
 }

@@ -1,16 +1,18 @@
-package gate
+package limit
 
 import (
 	"context"
 	"fmt"
+	"time"
 
+	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/quota"
 )
 
 // takeShared asks the Store to confirm a charge that was just made locally, and
 // takes it back if the Store has no room. The local count is kept up even so,
 // as it is what calls go by while the Store is down.
-func (l *limiter) takeShared(ctx context.Context, now instant, d demand, flying limitSet) (short shortage) {
+func (l *Limiter) takeShared(c *wait.Caller, now wait.Instant, d *demand, flying Set) (short shortage) {
 	var (
 		limits []*declared
 		claims []quota.Claim
@@ -25,49 +27,56 @@ func (l *limiter) takeShared(ctx context.Context, now instant, d demand, flying 
 		return short
 	}
 	granted := false
-	defer func() { // Deferred, as the Store may panic.
+	defer func() { // Deferred, as the Store, the hook or the clock may panic.
 		if !granted {
 			for i, limit := range limits {
 				limit.window.refund(now, claims[i].Cost)
 			}
-			l.landLocked(flying)
+			l.release(flying)
 		}
 	}()
-	grants := l.askStore(ctx, claims)
-	answeredAt := l.gate.now()
+	grants := l.askStore(c.Ctx, claims)
+	answeredAt := c.Room.Now()
 	for i, grant := range grants {
 		if now < limits[i].sharedAt {
 			// Another answer came while this was on its way, and may be the newer.
 			grant.Used = max(grant.Used, limits[i].sharedUse)
 		}
 		limits[i].sharedUse, limits[i].sharedAt = grant.Used, answeredAt
-		if grant.Wait > short.wait {
+		if grant.Wait > short.delay {
 			short = shortage{limits[i], min(grant.Wait, claims[i].Window)}
 		}
 	}
-	if grants == nil && ctx.Err() != nil {
-		short = shortage{limits[0], never} // The caller is gone, and its wait ends at once.
+	if grants == nil && expired(c.Ctx) {
+		short = shortage{limits[0], wait.Never} // Its wait ends with its context.
 	}
 	granted = short.limit == nil
 	return short
 }
 
 // askStore returns nil if the Store failed. It gives up the lock meanwhile.
-func (l *limiter) askStore(ctx context.Context, claims []quota.Claim) []quota.Grant {
+func (l *Limiter) askStore(ctx context.Context, claims []quota.Claim) []quota.Grant {
 	l.mu.Unlock()
 	defer l.mu.Lock()
-	grants, err := l.gate.cfg.LimitStore.Take(ctx, claims)
+	grants, err := l.store.Take(ctx, claims)
 	if err == nil && len(grants) != len(claims) {
 		err = fmt.Errorf("the store gave %d grants for %d claims", len(grants), len(claims))
 	}
 	switch {
 	case err == nil:
 		if l.storeDown.Load() && l.storeDown.CompareAndSwap(true, false) {
-			l.gate.cfg.OnChange(Change{Kind: StoreRecovered})
+			l.onStore(nil)
 		}
 		return grants
-	case ctx.Err() == nil && l.storeDown.CompareAndSwap(false, true):
-		l.gate.cfg.OnChange(Change{Kind: StoreFailed, Err: err})
+	case !expired(ctx) && l.storeDown.CompareAndSwap(false, true):
+		l.onStore(err)
 	}
 	return nil
+}
+
+// expired reports whether a Store's error may be the caller's own doing. A
+// connection's deadline can fire before the context's timer does.
+func expired(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && time.Until(deadline) <= 0
 }

@@ -1,0 +1,131 @@
+package hold
+
+import (
+	"math"
+	"time"
+
+	"github.com/retry/retry/internal/wait"
+)
+
+// pacing spaces attempts evenly. Each raises the rate, and a refusal cuts it.
+// The time from one cut to the next is a round.
+type pacing struct {
+	nextAt wait.Instant
+	// rate is the pace, and base what it was after the last cut.
+	rate, base float64
+	// boost is the least step, until the limit has been found.
+	boost float64
+	// Attempts go at once while fewer than places are in flight. A server that
+	// limits those has room as soon as one ends.
+	flying, places int
+
+	// sent numbers the attempts. The round began with the refusal of number dry,
+	// sent at dryAt, and refused have failed since.
+	sent, dry, refused int
+	dryAt              wait.Instant
+	// Attempts up to heeded left before the last refusal that was acted on, and
+	// barren counts such refusals with nothing served in between.
+	heeded, barren int
+
+	// served counts the successes since the limit was found, at foundAt. Earlier
+	// ones may have been saved up.
+	served  int
+	foundAt wait.Instant
+	// floor is the rate at which the pace is given up, if hasFloor.
+	floor    float64
+	hasFloor bool
+}
+
+func newPacing(now wait.Instant, rate, boost float64) *pacing {
+	p := &pacing{dryAt: now, rate: rate, base: rate, boost: boost}
+	p.nextAt = now + p.interval()
+	return p
+}
+
+func (p *pacing) interval() time.Duration { return seconds(1 / p.rate) }
+
+func (p *pacing) setFloor(rate float64) { p.floor, p.hasFloor = rate-floorMargin, true }
+
+// usedUpWindow reports that most of what was served came in one run.
+func (p *pacing) usedUpWindow(c *controller) bool {
+	return c.window.served-p.served >= max(minWindow, 2*p.served)
+}
+
+func (p *pacing) advance(c *controller, now wait.Instant, _ bool) (state, wait.Instant) {
+	switch {
+	case c.auditDue(now, p):
+		return c.audit(now, p), now
+	case p.flying < p.places:
+		return p, now
+	}
+	return p, p.nextAt
+}
+
+func (p *pacing) send(c *controller, now wait.Instant, queued bool) int {
+	if queued { // A rate that is not being used has not been tested.
+		step := baseStep * min(math.Sqrt(max(p.rate, 1)), p.rate/slowRate) * math.Pow(p.rate/p.base, stepPower)
+		p.rate += min(max(step, p.boost), maxStep, p.rate*stepShare, lagStep/max(c.lag, minLag).Seconds())
+	}
+	p.nextAt = min(max(p.nextAt, now-timerSlack), now) + p.interval()
+	p.sent++
+	p.flying++
+	return p.sent
+}
+
+func (p *pacing) settle(c *controller, now wait.Instant, r result) state {
+	if r.state != state(p) || r.signal != Throttled {
+		return p
+	}
+	if p.refused++; r.number <= p.heeded {
+		return p
+	}
+	p.heeded, p.barren = p.sent, p.barren+1
+	if p.places = int(cutShare * float64(p.flying-(p.sent-r.number))); p.places < minPlaces {
+		p.places = 0
+	}
+	if served := r.number - p.dry - p.refused; served > 0 {
+		p.cut(c, r.turn, served, float64(r.number-p.dry))
+	}
+	if p.usedUpWindow(c) {
+		c.losses = 0
+	}
+	switch c.lose(now, 1); {
+	case p.futile(c):
+		return c.giveUp(now)
+	case c.window.spent() || p.barren >= barrenRefusals || r.stated > max(busyGap, windowGaps*p.interval()):
+		next := newProbing(now, r)
+		next.pace = p
+		return next
+	}
+	return p
+}
+
+// resume follows a short spell of probing, which was a round with one success.
+func (p *pacing) resume(c *controller, now, probedAt wait.Instant) state {
+	p.cut(c, turn{number: p.sent, sentAt: probedAt}, 1, (probedAt-p.dryAt).Seconds()*p.rate)
+	if p.nextAt = now + p.interval(); p.futile(c) {
+		return c.giveUp(now)
+	}
+	return p
+}
+
+// cut ends a round with the attempt last. Of its turns, served were used. A short
+// round says little, so it moves the rate only part of the way to that share.
+func (p *pacing) cut(c *controller, last turn, served int, turns float64) {
+	c.window.served += served
+	c.losses = max(c.losses-served, 0)
+	if p.dry == 0 || p.boost > 0 {
+		p.foundAt = last.sentAt
+	} else {
+		p.served += served
+	}
+	if elapsed := last.sentAt - p.foundAt; !p.hasFloor && (elapsed > sampleTime || elapsed > 0 && p.served > sampleSize) {
+		p.setFloor(guessedFloor * float64(p.served) / elapsed.Seconds())
+	}
+	share := min((float64(served)+cutWeight)/(turns+cutWeight), cutShare)
+	p.rate = max(p.rate*share, 1/longestGap.Seconds())
+	if p.base = p.rate; float64(served) < boostShare*turns {
+		p.boost = 0
+	}
+	p.dry, p.dryAt, p.refused, p.barren = last.number, last.sentAt, 0, 0
+}

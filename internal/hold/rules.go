@@ -1,0 +1,96 @@
+package hold
+
+import (
+	"math"
+	"time"
+
+	"github.com/retry/retry/internal/wait"
+)
+
+// Rule 1: a hold takes only time that the caller can spare.
+
+// ownTimeFrom returns when the time begins that a hold may not take from a call.
+// A caller that accepts only short waits from a server has none to spare.
+func ownTimeFrom(since, deadline wait.Instant, maxWait time.Duration) wait.Instant {
+	switch {
+	case maxWait <= ownTime:
+		return wait.LongAgo
+	case deadline == wait.Never:
+		return wait.Never
+	}
+	return deadline - max(ownTime, (deadline-since)/2)
+}
+
+// yields reports whether the hold leaves calls their own time. It doesn't while
+// the server is timing out, when more calls would only lengthen its queue, or
+// as an open circuit breaker.
+func (h *hold) yields() bool {
+	switch s := h.control.state.(type) {
+	case *probing:
+		return s.cause != TimedOut && !h.breaker
+	case *draining:
+		return !s.slow
+	}
+	return true
+}
+
+// exempt reports whether an attempt goes without waiting for a turn.
+func (h *hold) exempt(call *Call, ownTime bool) bool {
+	switch {
+	case is[*resting](h.control.state), h.frees(call):
+		return true
+	case !ownTime || !h.yields():
+		return false
+	}
+	return !call.Retry || h.evidence.servedAt >= call.failedAt
+}
+
+// Rule 2: unavailable is not a rate. Only [probing.open] starts a first pace, and
+// only after throttling.
+
+// stalled is the only evidence on which an outage starts a hold.
+func (d *detector) stalled(now wait.Instant) bool {
+	return now-d.runSince >= stallTime && d.unlikelyRun(minRun)
+}
+
+// frees reports whether a call is new and came after an outage's first success.
+func (h *hold) frees(call *Call) bool {
+	d, ok := h.control.state.(*draining)
+	return ok && !d.relapsed && !call.Retry && !call.queued
+}
+
+// Rule 3: a pace has to earn its keep.
+
+// futile reports whether successes have fallen while refusals went on.
+func (p *pacing) futile(c *controller) bool { return p.rate < p.floor || c.losses >= maxLosses }
+
+// Rule 4: nobody starves. [queue.pick] gives turns to the oldest call, and the
+// engine does not count a probe as one of a call's attempts.
+
+// reserve returns how long everyone waits before a call's turn, so that a quota
+// of tokens saves up for a call that is larger than the rest. A window that has
+// just opened has saved up already.
+func (h *hold) reserve(now wait.Instant, call *Call) time.Duration {
+	p, ok := h.control.state.(*pacing)
+	if !ok || p.boost > 0 || call.failures < reserveAfter || now < h.reserveFrom {
+		return 0
+	}
+	pause := call.stated.Seconds()
+	if n := call.pacedFailures - reserveAfter; n > 0 {
+		pause = max(pause, math.Pow(reserveGrowth, float64(n))/p.rate)
+	}
+	return seconds(min(pause, longestGap.Seconds()))
+}
+
+// dueAt returns when a call would have given up by itself: a whole schedule
+// after it came or after the latest success, so a queue that moves keeps everyone.
+// The call is refused once an attempt that left after that has failed.
+func (h *hold) dueAt(call *Call) wait.Instant {
+	retries, stated := float64(call.Schedule.Retries), h.longestStated.Seconds()
+	waits := max(call.Schedule.Waits.Seconds()+min(retries, 1)*stated, retries*stated)
+	lasts := waits + retries*h.control.lag.Seconds()
+	if lasts >= wait.Never.Seconds()/2 {
+		return wait.Never
+	}
+	return max(call.since, h.evidence.servedAt) + seconds(lasts)
+}

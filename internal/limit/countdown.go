@@ -1,0 +1,138 @@
+package limit
+
+import (
+	"cmp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/retry/retry/internal/wait"
+	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
+)
+
+const (
+	// A limit is forgotten after retireAfter successes in a row that don't state
+	// it, or once it has not been heard of for its period and at least statedIdle.
+	retireAfter = 10
+	statedIdle  = 30 * time.Second
+)
+
+// countdown is one stated limit, and what is left of it.
+type countdown struct {
+	name  string
+	limit int64
+	// prefix is what the paths that reported the limit share.
+	prefix string
+	exact  bool
+
+	// size and period are the limit's, as stated or else the most seen.
+	size   int64
+	period time.Duration
+	// In the window numbered round, sent attempts have gone and left more may.
+	round      int
+	sent, left int64
+	resetAt    wait.Instant
+	// guessed is set until a response has confirmed resetAt.
+	guessed bool
+	heardAt wait.Instant
+	// unstated counts the successes in a row that did not state the limit.
+	unstated int64
+
+	queue wait.Queue[struct{}]
+}
+
+func (l *countdown) covers(path string) bool {
+	return strings.HasPrefix(path, l.prefix) && (!l.exact || len(path) == len(l.prefix))
+}
+
+// widenTo makes the limit cover a path, unless it would then cover a whole host.
+func (l *countdown) widenTo(path string) bool {
+	if l.covers(path) {
+		return true
+	}
+	for end := len(l.prefix); end > 1; end-- {
+		if prefix := l.prefix[:end]; strings.ContainsAny(prefix[end-1:], "/:") && strings.HasPrefix(path, prefix) {
+			l.prefix, l.exact = prefix, false
+			return true
+		}
+	}
+	return false
+}
+
+func (l *countdown) hear(now wait.Instant, share Share, a policy.Allowance) {
+	a.Remaining, a.Reset = min(max(a.Remaining, 0), maxCount), min(a.Reset, maxPer)
+	l.heardAt, l.unstated = now, -1 // The attempt's own success is yet to be counted.
+	l.queue.Front.Wake()
+	l.size = cmp.Or(min(a.Limit, maxCount), max(l.size, a.Remaining+1))
+	l.period = cmp.Or(min(a.Period, maxPer), max(l.period, a.Reset))
+
+	switch {
+	case share.limit == l && share.round != l.round:
+		return // It describes a window that is over.
+	case share.limit != l && now >= l.resetAt:
+		l.round, l.sent, l.left, l.guessed = l.round+1, 0, a.Remaining, true
+	}
+	switch {
+	case share.limit != l:
+		// It left before the limit was known, so before all that were counted.
+		l.left = min(l.left, a.Remaining-l.sent)
+	case share.nth == l.sent && a.Remaining > l.left+l.sent:
+		l.left = a.Remaining // The quota has grown, or refills as it goes.
+	default:
+		l.left = min(l.left, a.Remaining)
+	}
+	// Resets are rounded up to seconds, so the earliest is the most exact.
+	if resetAt := now + a.Reset; l.guessed || resetAt < l.resetAt || resetAt > l.resetAt+2*time.Second {
+		l.resetAt, l.guessed = resetAt, false
+	}
+}
+
+// acquire waits until the limit has room. Only the front of the queue watches the clock.
+func (l *countdown) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) (Share, *quota.Refusal) {
+	l.refill(now)
+	deadline := c.Deadline(now)
+	turn := float64(l.resetAt) + float64(max(l.queue.Len-max(l.left, 0), 0)/l.size)*float64(l.period)
+	if (l.left <= 0 || l.queue.Len > 0) && turn < float64(deadline) {
+		me := wait.NewWaiter(struct{}{})
+		l.queue.Push(me)
+		defer func() {
+			me.Leave()
+			l.queue.Front.Wake()
+		}()
+		now, result := c.Until(lock, me.Signal, now, func(now wait.Instant) (bool, wait.Instant) {
+			if l.queue.Front != me {
+				return false, wait.Never
+			}
+			l.refill(now)
+			return l.left > 0 || l.retired() || l.resetAt >= deadline || l.resetAt-now > c.Room.MaxWait, l.resetAt
+		})
+		if result == wait.Left {
+			return Share{}, refusal(quota.Limited, policy.Quota{Name: l.name, Limit: l.limit, Period: l.period}, max(l.resetAt-now, 0))
+		}
+	}
+	l.sent, l.left = l.sent+1, l.left-1
+	return Share{l, l.round, l.sent}, nil
+}
+
+func (l *countdown) refill(now wait.Instant) {
+	if now >= l.resetAt {
+		l.round, l.sent, l.left = l.round+1, 0, l.size
+		l.resetAt, l.guessed = now+l.period, true
+	}
+}
+
+// retired reports that the server has stopped stating the limit.
+func (l *countdown) retired() bool { return l.unstated >= min(l.size, retireAfter) }
+
+func (l *countdown) stale(now wait.Instant) bool {
+	return l.queue.Len == 0 && (l.retired() || now > l.heardAt+max(l.period, statedIdle)+time.Second)
+}
+
+func (l *countdown) usage(now wait.Instant) quota.LimitUsage {
+	u := quota.LimitUsage{Name: l.name, Count: l.size, Per: l.period}
+	if now < l.resetAt {
+		u.Used = min(max(l.size-l.left, 0), l.size)
+	}
+	return u
+}

@@ -1,0 +1,225 @@
+package limit
+
+import (
+	"slices"
+
+	"github.com/retry/retry/internal/wait"
+	"github.com/retry/retry/quota"
+)
+
+// queue has the attempts that need the same limits. There is one for each set,
+// so that a call stuck on a daily limit doesn't block one that shares only its
+// per-minute limit.
+type queue struct {
+	wait.Queue[place]
+	needs
+	// cost adds up the waiters'.
+	cost int64
+	// short is what stopped the front when it last tried.
+	short shortage
+}
+
+type place struct {
+	arrival uint64
+	// invited lets a waiter ask the Store without being at the front.
+	invited bool
+}
+
+func (l *Limiter) queue(n needs) *queue {
+	for _, q := range l.queues {
+		if q.needs == n {
+			return q
+		}
+	}
+	return nil
+}
+
+// await queues the attempt. Only the front of a queue watches the clock. short
+// is what stops the attempt, if that is known already.
+func (l *Limiter) await(c *wait.Caller, d demand, now wait.Instant, short shortage) (flying Set, refusal *quota.Refusal) {
+	deadline := c.Deadline(now)
+	q := l.queue(d.needs)
+	forecast, refusal := l.forecast(now, d, q, deadline, c.Room.MaxWait)
+	if refusal != nil {
+		return 0, refusal
+	}
+	q, me := l.enqueue(q, &d)
+	defer l.dequeue(q, me, d.cost)
+	if short.delay == wait.Never {
+		short = shortage{} // It may have happened while the Store was being asked.
+	}
+
+	_, result := c.Until(&l.mu, me.Signal, now, func(now wait.Instant) (bool, wait.Instant) {
+		found := short
+		short = shortage{}
+		if found.limit == nil && (q.Front == me || me.Value.invited) {
+			if flying, found = l.take(c, now, &d); found.limit == nil {
+				l.inviteAfter(me)
+				return true, 0
+			}
+			me.Value.invited = false
+		}
+		if q.Front != me || found.limit == nil {
+			return false, wait.Never
+		}
+		forecast.limit = found.limit
+		l.noteShortage(q, found)
+		if found.delay == wait.Never {
+			return false, wait.Never
+		}
+		if now+found.delay >= deadline || found.delay > c.Room.MaxWait {
+			refusal = found.limit.refusal(quota.Limited, found.delay)
+		}
+		return refusal != nil, now + found.delay
+	})
+	switch result {
+	case wait.Full:
+		return 0, forecast.limit.refusal(quota.TooManyWaiters, forecast.delay)
+	case wait.Left:
+		return 0, forecast.limit.refusal(quota.Limited, 0)
+	default:
+		return flying, refusal
+	}
+}
+
+func (l *Limiter) enqueue(q *queue, d *demand) (*queue, *wait.Waiter[place]) {
+	if q == nil {
+		q = &queue{needs: d.needs}
+		l.queues = append(l.queues, q)
+	}
+	l.arrivals++
+	d.arrival = l.arrivals
+	me := wait.NewWaiter(place{arrival: d.arrival})
+	q.Push(me)
+	q.cost += d.cost
+	if d.within != 0 {
+		l.wakeBlocked() // It may complete a deadlock.
+	}
+	return q, me
+}
+
+func (l *Limiter) dequeue(q *queue, me *wait.Waiter[place], cost int64) {
+	wasFront := q.Front == me
+	me.Leave()
+	q.cost -= cost
+	if q.Len == 0 {
+		l.queues = slices.DeleteFunc(l.queues, func(other *queue) bool { return other == q })
+	}
+	if wasFront {
+		q.Front.Wake()
+		l.wakeBlocked()
+	}
+}
+
+// inviteAfter invites two more waiters, so that a queue drains ever faster while
+// the Store has room, not one round trip at a time.
+func (l *Limiter) inviteAfter(me *wait.Waiter[place]) {
+	if l.store == nil {
+		return
+	}
+	for w, left := me.Next(), 2; w != nil && left > 0; w = w.Next() {
+		if !w.Value.invited {
+			w.Value.invited, left = true, left-1
+			w.Wake()
+		}
+	}
+}
+
+// noteShortage records what stops a queue. Others may have been yielding to
+// what stopped it before.
+func (l *Limiter) noteShortage(q *queue, short shortage) {
+	if before := q.short; before.limit != nil && (before.limit != short.limit || before.delay < wait.Never && short.delay == wait.Never) {
+		q.short = shortage{}
+		l.wakeBlocked()
+	}
+	q.short = short
+}
+
+// wakeBlocked wakes the queues that wait for something to happen.
+func (l *Limiter) wakeBlocked() {
+	for _, q := range l.queues {
+		if q.short.delay == wait.Never {
+			q.Front.Wake()
+		}
+	}
+}
+
+// promised returns a limit that the attempt needs and that an earlier waiter in
+// another queue is short of, or nil. Small calls would otherwise starve a large one.
+func (l *Limiter) promised(d *demand) *declared {
+	for _, q := range l.queues {
+		limit := q.short.limit
+		// That waiter may be waiting for a nested attempt's parent to end.
+		circular := d.within != 0 && q.short.delay == wait.Never
+		if limit != nil && d.limits&limit.bit != 0 && q.needs != d.needs && q.Front.Value.arrival < d.arrival && !circular {
+			return limit
+		}
+	}
+	return nil
+}
+
+// deadlocked reports whether a nested attempt would wait for ever on a full cap:
+// each place belongs to an attempt whose own nested call waits on such a cap.
+// Those attempts are sending nothing, so one more may go.
+func (l *Limiter) deadlocked(d *demand, wanted *declared) bool {
+	if d.within == 0 {
+		return false
+	}
+	var stuck Set
+	for i := range l.limits {
+		if l.limits[i].full() {
+			stuck |= l.limits[i].bit
+		}
+	}
+	for before := Set(0); stuck != before; {
+		before = stuck
+		for set := stuck; set != 0; set &= set - 1 {
+			limit, blocked := l.first(set), int64(0)
+			for _, q := range l.queues {
+				if q.within&limit.bit != 0 && q.limits&^q.within&stuck != 0 {
+					blocked += q.Len
+				}
+			}
+			if blocked < int64(limit.inFlight) {
+				stuck &^= limit.bit
+			}
+		}
+	}
+	return stuck&wanted.bit != 0 && stuck&d.within != 0
+}
+
+// forecast finds the limit that will keep an attempt waiting longest behind the
+// calls in its queue, and refuses the attempt if that is of no use.
+func (l *Limiter) forecast(now wait.Instant, d demand, q *queue, deadline, maxWait wait.Instant) (shortage, *quota.Refusal) {
+	worst := shortage{limit: l.first(d.limits)}
+	for set := d.limits; set != 0; set &= set - 1 {
+		limit := l.first(set)
+		if limit.Count == 0 {
+			continue
+		}
+		amount := limit.charge(d.cost)
+		if amount > limit.Count {
+			refusal := limit.refusal(quota.Limited, 0)
+			refusal.Cost = amount
+			return worst, refusal
+		}
+		switch {
+		case q != nil && limit.Weighted:
+			amount += q.cost
+		case q != nil:
+			amount += q.Len
+		}
+		delay := limit.window.roomIn(now, amount, limit.Count)
+		// A long queue is fine while it moves, which it does once a span.
+		if min(delay, limit.window.span) > maxWait {
+			return worst, limit.refusal(quota.Limited, delay)
+		}
+		if delay > worst.delay {
+			worst = shortage{limit, delay}
+		}
+	}
+	if now+worst.delay >= deadline {
+		return worst, worst.limit.refusal(quota.Limited, worst.delay)
+	}
+	return worst, nil
+}

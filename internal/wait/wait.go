@@ -1,0 +1,147 @@
+// Package wait is how a call waits for a hold or a limit: one loop, one kind of
+// queue, and one bound on the number of waiters. Waiters time themselves, so
+// there is no goroutine or timer once they have left.
+package wait
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/retry/retry/clock"
+)
+
+// Instant is a time, as its distance from a [Room]'s epoch.
+type Instant = time.Duration
+
+// Never and LongAgo leave room to add any sensible duration.
+const (
+	Never   Instant = 1 << 61
+	LongAgo Instant = -Never
+)
+
+// Cycle is a span of the wall clock that every epoch is a multiple of. An
+// Instant that is a multiple of one of its divisors is so in every process.
+const Cycle = 640 * time.Second
+
+// Room is what all of a Retrier's waiters share.
+type Room struct {
+	// MaxWait is the longest wait that a server or a spent limit may impose.
+	MaxWait time.Duration
+
+	clock    clock.Clock
+	epoch    time.Time
+	capacity int64
+	waiters  atomic.Int64
+}
+
+// NewRoom returns a Room for at most capacity waiters.
+func NewRoom(c clock.Clock, capacity int, maxWait time.Duration) *Room {
+	now := c.Now()
+	// Unlike Truncate, Add keeps the monotonic reading.
+	epoch := now.Add(now.Truncate(Cycle).Sub(now))
+	return &Room{MaxWait: maxWait, clock: c, epoch: epoch, capacity: int64(capacity)}
+}
+
+// Now returns the time.
+func (r *Room) Now() Instant { return r.clock.Since(r.epoch) }
+
+// Gauge counts the calls that are waiting, and those of them that have made no attempt.
+type Gauge struct{ All, Unsent atomic.Int64 }
+
+// Caller is one attempt on its way through holds and limits.
+type Caller struct {
+	Ctx   context.Context
+	Room  *Room
+	Gauge *Gauge
+	// GiveUpAt is a deadline that Ctx does not enforce, unless it is zero.
+	GiveUpAt time.Time
+	// Unsent says that the call has made no attempt.
+	Unsent bool
+	// NoWait says that the attempt is not worth any wait.
+	NoWait bool
+	// Waited adds up the time spent in Until.
+	Waited time.Duration
+}
+
+// Deadline returns when the caller stops waiting, or Never.
+func (c *Caller) Deadline(now Instant) Instant {
+	deadline := c.giveUpAt(now)
+	if t, ok := c.Ctx.Deadline(); ok {
+		// A context's deadline is in real time whatever the Room's clock.
+		deadline = min(deadline, now+min(time.Until(t), Never))
+	}
+	return deadline
+}
+
+func (c *Caller) giveUpAt(now Instant) Instant {
+	switch {
+	case c.NoWait:
+		return now
+	case c.GiveUpAt.IsZero():
+		return Never
+	}
+	return max(now, min(c.GiveUpAt.Sub(c.Room.epoch), Never))
+}
+
+// Result says how a wait ended.
+type Result uint8
+
+const (
+	// Done means that the poll function ended it.
+	Done Result = iota
+	// Left means that the caller's context ended or its time ran out.
+	Left
+	// Full means that the Room had no place.
+	Full
+)
+
+// Until calls poll until that reports done. In between it gives up the lock and
+// sleeps, until the signal or the instant that poll returned. It holds the lock
+// again when it returns, even by a panic.
+func (c *Caller) Until(lock sync.Locker, signal Signal, now Instant, poll func(now Instant) (done bool, next Instant)) (Instant, Result) {
+	done, next := poll(now)
+	if done {
+		return now, Done
+	}
+	defer c.count(-1)
+	if c.count(1) > c.Room.capacity {
+		return now, Full
+	}
+	for !done {
+		giveUpAt := c.giveUpAt(now)
+		woke := c.sleep(lock, signal, now, min(next, giveUpAt))
+		c.Waited += woke - now
+		if now = woke; c.Ctx.Err() != nil || now >= giveUpAt {
+			return now, Left
+		}
+		done, next = poll(now)
+	}
+	return now, Done
+}
+
+func (c *Caller) count(n int64) int64 {
+	c.Gauge.All.Add(n)
+	if c.Unsent {
+		c.Gauge.Unsent.Add(n)
+	}
+	return c.Room.waiters.Add(n)
+}
+
+func (c *Caller) sleep(lock sync.Locker, signal Signal, now, until Instant) Instant {
+	defer lock.Lock()
+	lock.Unlock()
+	var ticks <-chan time.Time
+	if until < Never {
+		timer := c.Room.clock.NewTimer(until - now)
+		defer timer.Stop()
+		ticks = timer.C()
+	}
+	select {
+	case <-signal:
+	case <-ticks:
+	case <-c.Ctx.Done():
+	}
+	return c.Room.Now()
+}
