@@ -46,11 +46,6 @@ func (p *pacing) interval() time.Duration { return seconds(1 / p.rate) }
 
 func (p *pacing) setFloor(rate float64) { p.floor, p.hasFloor = rate-floorMargin, true }
 
-// usedUpWindow reports that most of what was served came in one run.
-func (p *pacing) usedUpWindow(c *controller) bool {
-	return c.window.served-p.served >= max(minWindow, 2*p.served)
-}
-
 func (p *pacing) advance(c *controller, now wait.Instant, _ bool) (state, wait.Instant) {
 	switch {
 	case c.auditDue(now, p):
@@ -86,9 +81,6 @@ func (p *pacing) settle(c *controller, now wait.Instant, r result) state {
 	if served := r.number - p.dry - p.refused; served > 0 {
 		p.cut(c, r.turn, served, float64(r.number-p.dry))
 	}
-	if p.usedUpWindow(c) {
-		c.losses = 0
-	}
 	switch c.lose(now, 1); {
 	case p.futile(c):
 		return c.giveUp(now)
@@ -100,9 +92,10 @@ func (p *pacing) settle(c *controller, now wait.Instant, r result) state {
 	return p
 }
 
-// resume follows a short spell of probing, which was a round with one success.
-func (p *pacing) resume(c *controller, now, probedAt wait.Instant) state {
-	p.cut(c, turn{number: p.sent, sentAt: probedAt}, 1, (probedAt-p.dryAt).Seconds()*p.rate)
+// resume follows a short spell of probing, which was a round with one success
+// where there might have been one in each gap.
+func (p *pacing) resume(c *controller, now, probedAt wait.Instant, gap time.Duration) state {
+	p.cut(c, turn{number: p.sent, sentAt: probedAt}, 1, float64(probedAt-p.dryAt)/float64(gap))
 	if p.nextAt = now + p.interval(); p.futile(c) {
 		return c.giveUp(now)
 	}
@@ -113,6 +106,7 @@ func (p *pacing) resume(c *controller, now, probedAt wait.Instant) state {
 // round says little, so it moves the rate only part of the way to that share.
 func (p *pacing) cut(c *controller, last turn, served int, turns float64) {
 	c.window.served += served
+	c.window.cuts++
 	c.losses = max(c.losses-served, 0)
 	if p.dry == 0 || p.boost > 0 {
 		p.foundAt = last.sentAt

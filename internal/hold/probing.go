@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/retry/retry/internal/wait"
@@ -34,7 +35,9 @@ func newProbing(now wait.Instant, r result) *probing {
 
 // contested reports that the interrupted pace was refused here and there. Failed
 // probes then count against it, which those of a spent window must not.
-func (p *probing) contested(c *controller) bool { return p.pace != nil && !p.pace.usedUpWindow(c) }
+func (p *probing) contested(c *controller) bool {
+	return p.pace != nil && c.window.served < minWindow*max(c.window.cuts, 1)
+}
 
 func (p *probing) advance(c *controller, now wait.Instant, overdue bool) (state, wait.Instant) {
 	if p.contested(c) && c.auditDue(now, p.pace) {
@@ -56,6 +59,7 @@ func (p *probing) advance(c *controller, now wait.Instant, overdue bool) (state,
 	case now < heardBy:
 		return p, heardBy
 	}
+	c.lag = cmp.Or(c.lag, silence) // A refusal may be as slow as this success.
 	return p.open(c, now, p.sentAt), now
 }
 
@@ -142,15 +146,25 @@ func (p *probing) settle(c *controller, now wait.Instant, r result) state {
 // open follows the attempt sent at sentAt, which got through. A pace starts at no
 // less than the demand, so that it shows at once whether the server takes it all.
 func (p *probing) open(c *controller, now, sentAt wait.Instant) state {
-	switch shut := sentAt - p.since; {
-	case p.cause != Throttled:
+	if p.cause != Throttled {
 		c.window = window{openedAt: now}
 		return newDraining(now, p.cause == TimedOut, p.relapse)
-	case shut >= max(windowGaps*p.firstGap(c), c.window.shut/briefShare):
-		rate, step := c.window.reopen(sentAt, shut)
-		return newPacing(now, max(rate, p.demand), step)
-	case p.pace == nil:
-		return newPacing(now, max(p.served, p.demand, startRate), maxStep)
 	}
-	return p.pace.resume(c, now, sentAt)
+	w, shut := &c.window, sentAt-p.since
+	brief := shut < max(windowGaps*p.firstGap(c), w.shut/briefShare)
+	switch {
+	case brief && p.pace == nil:
+		return newPacing(now, max(p.served, p.demand, startRate), maxStep)
+	case p.contested(c), brief && w.size < smallWindow:
+		return p.pace.resume(c, now, sentAt, p.firstGap(c))
+	case !brief:
+		w.reopen(sentAt, shut)
+		c.losses = 0
+	}
+	rate, step := w.pace()
+	next := newPacing(now, max(rate, p.demand), step)
+	if p.pace != nil && w.size < smallWindow {
+		next.floor, next.hasFloor = p.pace.floor, p.pace.hasFloor
+	}
+	return next
 }

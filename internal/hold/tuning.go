@@ -84,8 +84,11 @@ const (
 // Windows.
 const (
 	// A quota that stays shut for windowGaps first gaps is taken for a window. That
-	// takes three failed probes. With under minWindow calls it is a slow bucket.
+	// takes three failed probes. One of under minWindow calls is paced as a bucket.
 	windowGaps, minWindow = 6, 3
+	// Chance makes what looks like a window of under smallWindow calls, so such a
+	// one does not wipe out what the pace had learned.
+	smallWindow = 16
 	// Once a window is known, a stop of under its time shut over briefShare is not its end.
 	briefShare = 8
 	// Each probe goes approach of the way to where the next window is expected,
@@ -97,9 +100,9 @@ const (
 	// windowSteps a period. That takes under half of the period, and leaves little
 	// in flight when it runs out.
 	windowStart, windowSteps = 2.0, 2.0
-	// From largeWindow calls on, the step is at least windowStep, so that a limit
-	// that was lifted is outgrown in seconds.
-	windowStep, largeWindow = 0.4, 50
+	// It starts at no less than startRate and windowStep, so that the processes of
+	// a fleet start level, and a limit that was lifted is outgrown in seconds.
+	windowStep = 0.4
 )
 
 // Draining.

@@ -9,9 +9,9 @@ import (
 
 // window is a quota that opens, serves some attempts and stays shut for a while.
 type window struct {
-	// served attempts have been taken since openedAt.
-	openedAt wait.Instant
-	served   int
+	// served attempts have been taken since openedAt, and the pace cut so many times.
+	openedAt     wait.Instant
+	served, cuts int
 	// The window before took size attempts, was shut for shut, and lasted period,
 	// which is 0 if there was none.
 	size         int
@@ -28,22 +28,26 @@ func (w *window) spent() bool {
 // window may be, is likely to be short only for a moment.
 func (w *window) gap(last wait.Instant, usual time.Duration, failures int) time.Duration {
 	left, least := w.openedAt+w.period-last, seconds(periodShare*w.period.Seconds())
-	switch {
-	case left <= 0:
+	if left <= 0 {
 		return min(usual, max(-left, least))
-	case w.spent() || failures >= barrenRefusals && 2*w.served >= w.size:
-		return min(max(seconds(approach*left.Seconds()), least), w.shut)
 	}
-	return usual
+	gap := min(max(seconds(approach*left.Seconds()), least), w.shut)
+	if w.spent() || failures >= barrenRefusals && 2*w.served >= w.size {
+		return gap
+	}
+	return min(gap, usual)
 }
 
-// reopen starts the next window, and returns the rate and the step to use it up with.
-func (w *window) reopen(at wait.Instant, shut time.Duration) (rate, step float64) {
-	last := *w
-	*w = window{openedAt: at, served: 1, size: last.served, shut: shut, period: at - last.openedAt}
-	if w.size < minWindow && (last.period == 0 || last.size >= minWindow) {
-		return startRate, maxStep // The hold began, or the last probe passed, late in that window.
+// reopen starts the next window.
+func (w *window) reopen(at wait.Instant, shut time.Duration) {
+	*w = window{openedAt: at, served: 1, size: w.served, shut: shut, period: at - w.openedAt}
+}
+
+// pace returns the rate and the step to use the window up with.
+func (w *window) pace() (rate, step float64) {
+	if w.size < minWindow {
+		return startRate, maxStep // The hold began when the last one was spent.
 	}
-	size, period := float64(w.size), w.period.Seconds()
-	return windowStart * max(size, 1) / period, max(windowSteps/period, windowStep*min(size/largeWindow, 1))
+	period := w.period.Seconds()
+	return max(windowStart*float64(w.size)/period, startRate), max(windowSteps/period, windowStep)
 }
