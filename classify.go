@@ -108,7 +108,7 @@ func (r *Retrier) readWithin(f policy.Failure, chosen *actions, heard *Error) re
 	}
 	f.Unrecognized = f.Unrecognized && f.Code == codes.Unknown
 
-	marks := markReader{heard: heard}
+	var marks markReader
 	if chosen != nil && !f.Final {
 		marks.redo = chosen.isChosen(f.Code) && chosen.of[f.Code] != policy.Stop || f.RolledBack && !chosen.isChosen(f.Code)
 	}
@@ -143,7 +143,6 @@ func retells(f *policy.Failure, nested *Error) bool {
 
 // markReader finds what rules out a retry in any branch of an error.
 type markReader struct {
-	heard *Error
 	// redo says that this layer retries the code, though a layer below does not.
 	redo bool
 
@@ -175,13 +174,9 @@ func (m *markReader) read(err error, asked bool) {
 	}
 }
 
-// overrules reports whether a layer may retry what the one below has ended. A call
-// that reported through the context has said there whether it is a write in doubt.
+// overrules reports whether a layer may retry what the one below has ended.
 func (m *markReader) overrules(e *Error, asked bool) bool {
-	switch {
-	case e.final == Unsafe, e.final == OwnConflict, e.final == BadOption:
-		return false
-	case e != m.heard && e.Fate == policy.FateUnknown && !isRejection(&e.Failure):
+	if e.unrepeatable || e.final == Unsafe || e.final == BadOption {
 		return false
 	}
 	return asked || m.redo && e.final == NotRetryable

@@ -36,6 +36,8 @@ type Error struct {
 	// waited says that the context ended in one of our waits, and ranEarlier that a
 	// write may have run although its last attempt did not.
 	waited, ranEarlier bool
+	// unrepeatable says that making the call again could run a write twice.
+	unrepeatable bool
 }
 
 // untouched reports whether the call went as it would have without the library.

@@ -120,6 +120,7 @@ func (c *Call) tellOfSuccess() {
 // served, that the call has failed for good.
 func (c *Call) tellOfFailure(e *Error) {
 	n, h := &c.nesting, &c.history
+	e.unrepeatable = e.Reason == OwnConflict || c.mark == markAtMostOnce && e.Fate != policy.NotSent || h.mayHaveRun && c.runsOnce()
 	c.retrier.marker.Mark(c.ctx, n.scope)
 	if n.outer == nil {
 		return
@@ -138,7 +139,7 @@ func (c *Call) tellOfFailure(e *Error) {
 	if h.inDoubt != nil {
 		n.outer.InDoubt.Store(h.inDoubt)
 	}
-	c.setUnrepeatable(e.Reason == OwnConflict || c.mark == markAtMostOnce && e.Fate != policy.NotSent || h.mayHaveRun && c.runsOnce())
+	c.setUnrepeatable(e.unrepeatable)
 }
 
 // countArrival makes later attempts retries, unless this one never arrived.

@@ -13,7 +13,7 @@ import (
 var services = []service{
 	{
 		name:   "Many services",
-		source: "Common usage, and draft-ietf-httpapi-ratelimit-headers",
+		source: "common usage, and draft-ietf-httpapi-ratelimit-headers",
 		signs: []sign{
 			{header: "*-Should-Retry", value: "true", means: effects{transient: true, refused: true}},
 			{header: "*-Should-Retry", value: "false", means: effects{final: true}},
@@ -138,23 +138,23 @@ var services = []service{
 		// It is the stored answer to an earlier request with the same Idempotency-Key.
 		signs: []sign{{header: "Idempotent-Replayed", value: "true", means: effects{final: true}}},
 	},
-	{name: "Slack", source: "slack-go. It sends 429 with `Retry-After`, which needs no row", reported: true},
+	{name: "Slack", source: "slack-go, which Slack does not publish. Its 429 with `Retry-After` needs no row", reported: true},
 	{
 		name:     "Discord",
-		source:   "Its `retry_after` and `X-RateLimit-Reset-After` are read for any service",
+		source:   "client libraries. Its `retry_after` and `X-RateLimit-Reset-After` are read for any service",
 		reported: true,
 		signs:    []sign{{statuses: []int{http.StatusTooManyRequests}, header: "X-Ratelimit-Global", value: "true", means: effects{global: true}}},
 	},
-	{name: "Telegram", source: "Its `parameters.retry_after` is read as any wait in a body is", reported: true},
+	{name: "Telegram", source: "client libraries. Its `parameters.retry_after` is read as any wait in a body is", reported: true},
 	{
 		name:   "Kubernetes",
 		source: "client-go and apimachinery. Its `details.retryAfterSeconds` is read as any wait in a body is",
 		signs:  []sign{{statuses: []int{http.StatusConflict}, says: []string{"the object has been modified"}, means: effects{rolledBack: true}}},
 	},
-	{name: "Docker Hub", source: "The guide to pull limits. Its `RateLimit-Remaining: 0;w=21600` has no reset, so the window counts as one"},
+	{name: "Docker Hub", source: "the guide to pull limits. Its `RateLimit-Remaining: 0;w=21600` has no reset, so the window counts as one"},
 	{
 		name:     "Cloudflare",
-		source:   "Its error pages",
+		source:   "copies of its error pages",
 		reported: true,
 		signs: []sign{
 			{statuses: []int{520, 521, 522, 523}, means: effects{code: codes.Unavailable, gateway: true}},
@@ -163,7 +163,7 @@ var services = []service{
 	},
 	{
 		name:     "Envoy",
-		source:   "Reports from users of Istio",
+		source:   "reports from users of Istio",
 		reported: true,
 		// Envoy times every answer that came from a server, so one without that header
 		// can't be a handler's copy. After a retry of its own it uses other words.
