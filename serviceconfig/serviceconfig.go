@@ -42,15 +42,15 @@ const (
 // a method with no policy is not retried, and one that has a policy is repeated
 // whatever became of an attempt. Classify keeps the codes that gRPC reports.
 func Parse(data []byte) (retry.Config, error) {
-	var mistake error
-	root := parseJSON(data, &mistake).object("methodConfig", "retryThrottling")
+	parsed := parseJSON(data)
+	root := parsed.required().object("methodConfig", "retryThrottling")
 	cfg := retry.Config{
 		Rules:    readRules(root["methodConfig"]),
 		Budget:   readBudget(root["retryThrottling"]),
 		Classify: keepCode,
 	}
-	if mistake != nil {
-		return retry.Config{}, fmt.Errorf("serviceconfig: %w", mistake)
+	if err := parsed.Err(); err != nil {
+		return retry.Config{}, fmt.Errorf("serviceconfig: %w", err)
 	}
 	return cfg, nil
 }
@@ -86,10 +86,10 @@ func readRules(entries value) []retry.Rule {
 		config := methodConfig{rule: readRule(fields)}
 		for _, item := range fields["name"].list() {
 			name := readName(item)
-			if earlier, seen := namedBy[name]; seen && earlier != entry.path {
-				item.fail("is also named by %s", earlier)
+			if earlier, seen := namedBy[name]; seen && earlier != entry.Place() {
+				item.Fail("is also named by %s", earlier)
 			}
-			namedBy[name], config.names = entry.path, append(config.names, name)
+			namedBy[name], config.names = entry.Place(), append(config.names, name)
 		}
 		configs = append(configs, config)
 	}
@@ -128,10 +128,10 @@ func readName(name value) methodName {
 	// Here an ignored field would widen the name, and so mark writes idempotent.
 	fields := name.closedObject("service", "method")
 	service, method := readNamePart(fields["service"]), readNamePart(fields["method"])
-	padded := service != fields["service"].text() || method != fields["method"].text()
+	padded := service != fields["service"].Text() || method != fields["method"].Text()
 	switch {
 	case service == "" && method != "":
-		name.fail("has a method but no service")
+		name.Fail("has a method but no service")
 	case service == "":
 		return methodName{everyMethod, padded}
 	case method == "":
@@ -141,10 +141,10 @@ func readName(name value) methodName {
 }
 
 func readNamePart(part value) string {
-	text := strings.TrimSpace(part.text())
-	blank := text == "" && part.text() != "" // Read as empty, it would cover every method.
+	text := strings.TrimSpace(part.Text())
+	blank := text == "" && part.Text() != "" // Read as empty, it would cover every method.
 	if blank || strings.ContainsAny(text, "*?/") || strings.ContainsFunc(text, unicode.IsSpace) {
-		part.want("a plain name, such as pkg.Service or Get, or left out to cover all")
+		part.Want("a plain name, such as pkg.Service or Get, or left out to cover all")
 	}
 	return text
 }
@@ -155,11 +155,11 @@ func readRule(entry map[string]value) retry.Rule {
 	timeout := entry["timeout"].duration()
 	rule := ruleFor(nil)
 	switch {
-	case retrying.isSet() && hedging.isSet():
-		hedging.fail("can't be set beside retryPolicy")
-	case retrying.isSet():
+	case retrying.IsSet() && hedging.IsSet():
+		hedging.Fail("can't be set beside retryPolicy")
+	case retrying.IsSet():
 		rule = readRetryPolicy(retrying, timeout > 0)
-	case hedging.isSet():
+	case hedging.IsSet():
 		rule = readHedgingPolicy(hedging)
 	}
 	rule.Timeout = timeout
@@ -188,7 +188,7 @@ func readRetryPolicy(v value, hasTimeout bool) retry.Rule {
 
 	rule.Idempotent = true
 	switch attempts := fields["maxAttempts"]; {
-	case attempts.isSet():
+	case attempts.IsSet():
 		rule.MaxAttempts = readAttempts(attempts)
 	case hasTimeout:
 		rule.MaxAttempts = retry.Unlimited // As in Google's clients, the timeout ends the call.
@@ -220,19 +220,19 @@ func readHedgingPolicy(v value) retry.Rule {
 func readAttempts(v value) int {
 	attempts := v.positiveNumber()
 	if attempts < 2 || attempts != math.Trunc(attempts) {
-		v.want("a whole number of 2 or more, as it counts the first attempt")
+		v.Want("a whole number of 2 or more, as it counts the first attempt")
 	}
 	return int(min(attempts, mostAttempts))
 }
 
 func readBudget(v value) quota.Budget {
-	if !v.isSet() {
+	if !v.IsSet() {
 		return quota.Budget{}
 	}
 	fields := v.object("maxTokens", "tokenRatio")
 	tokens, ratio := fields["maxTokens"].positiveNumber(), fields["tokenRatio"].positiveNumber()
 	if tokens > mostTokens {
-		fields["maxTokens"].want("at most 1000")
+		fields["maxTokens"].Want("at most 1000")
 	}
 	return quota.Budget{MaxTokens: tokens, TokenRatio: min(max(ratio, leastRatio), mostTokens)}
 }

@@ -2,87 +2,42 @@ package serviceconfig
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"maps"
 	"math"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/retry/retry/policy"
+	"github.com/retry/retry/internal/document"
 )
 
-// value is a piece of JSON that knows its place. Its methods note the first
-// mistake and carry on, and read an absent or null value as zero.
-type value struct {
-	path    string
-	data    any
-	mistake *error
-}
+// value adds the forms of a service config to those of any document.
+type value struct{ document.Value }
 
-func parseJSON(data []byte, mistake *error) value {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	root := value{mistake: mistake}
-	err := json.Unmarshal(data, &root.data)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		before := data[:max(syntax.Offset-1, 0)]
-		err = fmt.Errorf("line %d, column %d: not valid JSON in UTF-8: %w",
-			1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n'), err)
+// parseJSON keeps the last of a key that is given twice, as gRPC does.
+func parseJSON(data []byte) value {
+	var decoded any
+	if json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &decoded) != nil {
+		return value{document.ParseJSON(data)} // It says where the mistake is.
 	}
-	*mistake = err
-	return root.required()
-}
-
-func (v value) isSet() bool { return v.data != nil }
-
-func (v value) fail(format string, args ...any) {
-	if *v.mistake == nil {
-		*v.mistake = fmt.Errorf("%s %s", cmp.Or(v.path, "the config"), fmt.Sprintf(format, args...))
-	}
-}
-
-func (v value) want(what string) {
-	if *v.mistake == nil {
-		shown, _ := json.Marshal(v.data) // It came from JSON.
-		v.fail("is %.60s; it must be %s", shown, what)
-	}
+	return value{document.New(decoded)}
 }
 
 func (v value) required() value {
-	if !v.isSet() {
-		v.fail("is missing")
+	if !v.IsSet() {
+		v.Fail("is missing")
 	}
 	return v
 }
 
-// as returns the value if it is of a kind.
-func as[T any](v value, kind string) T {
-	typed, ok := v.data.(T)
-	if !ok && v.isSet() {
-		v.want(kind)
-	}
-	return typed
-}
-
-func (v value) text() string { return as[string](v, "a string") }
-
-func (v value) list() []value {
-	var items []value
-	for i, item := range as[[]any](v, "a list") {
-		items = append(items, value{fmt.Sprintf("%s[%d]", v.path, i), item, v.mistake}.required())
+func (v value) list() (items []value) {
+	for _, item := range v.List() {
+		items = append(items, value{item})
 	}
 	return items
 }
-
-// fold makes maxAttempts, MaxAttempts and max_attempts the same.
-func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
 
 // object returns each of the named fields. It ignores others, as the standard
 // asks, unless they look like a slip for one that is absent.
@@ -90,8 +45,8 @@ func (v value) object(names ...string) map[string]value {
 	fields, others := v.split(names)
 	for _, key := range others {
 		for _, name := range names {
-			if !fields[name].isSet() && withinEdits(fold(key), fold(name), min(len(name)/4, 2)) {
-				v.fail("has the unknown field %q; did you mean %q?", key, name)
+			if !fields[name].IsSet() && withinEdits(document.Fold(key), document.Fold(name), min(len(name)/4, 2)) {
+				v.Fail("has the unknown field %q; did you mean %q?", key, name)
 			}
 		}
 	}
@@ -102,30 +57,16 @@ func (v value) object(names ...string) map[string]value {
 func (v value) closedObject(names ...string) map[string]value {
 	fields, others := v.split(names)
 	if len(others) > 0 {
-		v.fail("has the unknown field %.60q; it takes only %s", others[0], strings.Join(names, " and "))
+		v.Fail("has the unknown field %.60q; it takes only %s", others[0], strings.Join(names, " and "))
 	}
 	return fields
 }
 
-func (v value) split(names []string) (fields map[string]value, others []string) {
-	fields = make(map[string]value, len(names))
-	for _, name := range names {
-		fields[name] = value{path: strings.TrimPrefix(v.path+"."+name, "."), mistake: v.mistake}
-	}
-	members := as[map[string]any](v, "an object")
-	for _, key := range slices.Sorted(maps.Keys(members)) {
-		folded := fold(key)
-		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, folded) })
-		if i < 0 {
-			others = append(others, key)
-			continue
-		}
-		field := fields[names[i]]
-		if field.isSet() {
-			field.fail("is given in two spellings")
-		}
-		field.data = members[key]
-		fields[names[i]] = field
+func (v value) split(names []string) (map[string]value, []string) {
+	found, others := v.Fields(names...)
+	fields := make(map[string]value, len(found))
+	for name, field := range found {
+		fields[name] = value{field}
 	}
 	return fields, others
 }
@@ -145,15 +86,10 @@ func withinEdits(a, b string, edits int) bool {
 		swapped && withinEdits(a[2:], b[2:], edits)
 }
 
-// number also takes one in quotes, as protobuf's JSON does. It is NaN if there is none.
+// number is NaN if there is none.
 func (v value) number() float64 {
-	switch data := v.data.(type) {
-	case float64:
-		return data
-	case string:
-		if n, err := strconv.ParseFloat(data, 64); err == nil && json.Valid([]byte(data)) {
-			return n
-		}
+	if n, ok := v.Float(); ok {
+		return n
 	}
 	return math.NaN()
 }
@@ -162,22 +98,21 @@ func (v value) positiveNumber() float64 {
 	if n := v.required().number(); n > 0 {
 		return n
 	}
-	v.want("a number above 0")
+	v.Want("a number above 0")
 	return 0
 }
 
 var seconds = regexp.MustCompile(`^(\d+\.?\d{0,9}|\.\d{1,9})s$`)
 
 func (v value) duration() time.Duration {
-	if !v.isSet() {
+	if !v.IsSet() {
 		return 0
 	}
-	text, _ := v.data.(string)
-	if !seconds.MatchString(text) {
-		v.want(`a number of seconds with an s, such as "0.1s"`)
+	if !v.IsText() || !seconds.MatchString(v.Text()) {
+		v.Want(`a number of seconds with an s, such as "0.1s"`)
 		return 0
 	}
-	d, err := time.ParseDuration(text)
+	d, err := time.ParseDuration(v.Text())
 	if err != nil {
 		return math.MaxInt64 // The standard goes up to 10,000 years.
 	}
@@ -187,26 +122,14 @@ func (v value) duration() time.Duration {
 func (v value) positiveDuration() time.Duration {
 	d := v.required().duration()
 	if d == 0 {
-		v.want("above 0")
+		v.Want("above 0")
 	}
 	return d
 }
 
-// codes reads status codes by number, by name, or by Go's name for them.
-func (v value) codes() []codes.Code {
-	var list []codes.Code
-	table := policy.Table()
-	for _, item := range v.list() {
-		text, _ := item.data.(string)
-		name, number := fold(strings.TrimSpace(text)), item.number()
-		i := slices.IndexFunc(table, func(row policy.Row) bool {
-			return number == float64(row.Code) || name == fold(row.Name()) || name == fold(row.Code.String())
-		})
-		if i < 0 {
-			item.want(`a gRPC status code, such as "UNAVAILABLE" or 14`)
-			break
-		}
-		list = append(list, table[i].Code)
+func (v value) codes() (list []codes.Code) {
+	for _, item := range v.List() {
+		list = append(list, item.Code())
 	}
 	return list
 }

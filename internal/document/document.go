@@ -69,6 +69,9 @@ func nextValue(d *json.Decoder) any {
 // Err returns the first error in the whole document.
 func (v Value) Err() error { return *v.err }
 
+// Place says where the value is, as in rules[2].timeout.
+func (v Value) Place() string { return v.path }
+
 // IsSet reports whether the value is present and not null.
 func (v Value) IsSet() bool { return v.data != nil }
 
@@ -169,10 +172,10 @@ func sorted[K comparable](m map[K]any) object {
 // ignored includes the byte order mark, which goccy/go-yaml leaves on a file's first key.
 var ignored = strings.NewReplacer("_", "", "-", "", " ", "", "\ufeff", "")
 
-// fold makes maxAttempts, MAX_ATTEMPTS and max-attempts the same.
-func fold(name string) string { return strings.ToLower(ignored.Replace(strings.TrimSpace(name))) }
+// Fold makes maxAttempts, MAX_ATTEMPTS and max-attempts the same.
+func Fold(name string) string { return strings.ToLower(ignored.Replace(strings.TrimSpace(name))) }
 
 func index(names []string, spelling string) int {
-	spelling = fold(spelling)
-	return slices.IndexFunc(names, func(name string) bool { return fold(name) == spelling })
+	spelling = Fold(spelling)
+	return slices.IndexFunc(names, func(name string) bool { return Fold(name) == spelling })
 }

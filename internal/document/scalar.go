@@ -119,11 +119,7 @@ func (v Value) ByCode(yield func(codes.Code, Value) bool) {
 	for i, row := range table {
 		names[i] = row.Name()
 	}
-	fields, unknown := v.fields(names, func(key string) int {
-		return slices.IndexFunc(table, func(row policy.Row) bool {
-			return key == strconv.Itoa(int(row.Code)) || index([]string{row.Name(), row.Code.String()}, key) >= 0
-		})
-	})
+	fields, unknown := v.fields(names, codeIndex)
 	if len(unknown) > 0 {
 		v.Fail(`has the unknown key %.60q; it takes gRPC codes, such as UNAVAILABLE for HTTP's 503`, unknown[0])
 	}
@@ -132,4 +128,20 @@ func (v Value) ByCode(yield func(codes.Code, Value) bool) {
 			return
 		}
 	}
+}
+
+// Code returns a gRPC code, spelled in any of the ways that [Value.ByCode] takes.
+func (v Value) Code() codes.Code {
+	i := codeIndex(v.scalar())
+	if i < 0 {
+		v.Want(`a gRPC status code, such as "UNAVAILABLE" or 14`)
+		return codes.Unknown
+	}
+	return policy.Table()[i].Code
+}
+
+func codeIndex(spelling string) int {
+	return slices.IndexFunc(policy.Table(), func(row policy.Row) bool {
+		return spelling == strconv.Itoa(int(row.Code)) || index([]string{row.Name(), row.Code.String()}, spelling) >= 0
+	})
 }
