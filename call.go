@@ -49,13 +49,16 @@ type Call struct {
 	known     policy.Effect
 	streaming bool
 	committed bool
+	// off says that the user wants one attempt, whatever happens.
+	off bool
 
 	// attempts counts toward limit; steps indexes the backoff.
 	attempts, limit, steps int
 	// giveUpAt is where MaxElapsed runs out, if it is set.
-	giveUpAt time.Time
-	history  history
-	nesting  nesting
+	giveUpAt    time.Time
+	history     history
+	nesting     nesting
+	credentials credentials
 
 	// The next attempt is due wait after failedAt.
 	failedAt time.Time
@@ -100,7 +103,7 @@ func (c *Call) override(o *overrides) {
 		c.ticket.Cost = o.cost
 	}
 	if o.off {
-		c.limit, c.ticket.Unheld = 1, true
+		c.limit, c.off, c.ticket.Unheld = 1, true, true
 	}
 	if o.actions.chosen != 0 {
 		c.actions = c.actions.under(&o.actions)
@@ -109,7 +112,7 @@ func (c *Call) override(o *overrides) {
 
 // pass admits a first attempt without a Call, if it needs nothing from one.
 func (r *Retrier) pass(ctx context.Context, set *settings, host string) (gate.Pass, bool) {
-	if r.observed || !set.plain || layer.Of(ctx) != nil || layer.Previous(ctx, nil) > 0 {
+	if r.observed || r.refresh != nil || !set.plain || layer.Of(ctx) != nil || layer.Previous(ctx, nil) > 0 {
 		return gate.Pass{}, false
 	}
 	return r.gate.Pass(host)
@@ -131,6 +134,9 @@ func (c *Call) Next() (context.Context, error) {
 		return nil, err
 	}
 	c.attempts++
+	if c.retrier.refresh != nil {
+		c.credentials.sentAfter = c.retrier.refreshes.Ended()
+	}
 	ctx := c.ctx
 	if c.timeout > 0 {
 		ctx = c.startTimeout()
@@ -193,6 +199,7 @@ func (c *Call) Commit() { c.committed = true }
 func (c *Call) Resume(ctx context.Context) {
 	c.ctx, c.attempts, c.steps, c.committed = ctx, 1, 0, false
 	c.nesting.current, c.nesting.resumed, c.nesting.previous = nil, true, 0
+	c.credentials.refreshed = false
 	c.startElapsed()
 }
 

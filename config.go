@@ -50,6 +50,12 @@ type Config struct {
 	// Classify may amend the library's reading of a failure, typically by
 	// recognizing an SDK's error type in f.Err.
 	Classify func(f policy.Failure) policy.Failure
+	// Refresh replaces a credential that a server has rejected with 401 or
+	// UNAUTHENTICATED. It runs once for all the calls that met the same one, with
+	// the values of the first one's context, for at most a minute. Each call then
+	// gets one more attempt, which must pick up the new credential below this
+	// library. Without it, such a call is not retried.
+	Refresh func(ctx context.Context) error
 
 	// Hold says what callers do when a target keeps refusing. By default they
 	// wait together while one of them probes.

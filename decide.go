@@ -16,7 +16,11 @@ func (c *Call) Fail(f policy.Failure) error {
 		f = c.timeoutFailure(f)
 	}
 	got := c.read(f)
+	polling := c.takeProgress(&got)
 	below := c.hearNested(&got)
+	if c.history.polling = false; polling {
+		return c.poll(&got, below)
+	}
 	earlier := c.earlierWrite(&got.Failure)
 	if earlier != nil && got.HTTPStatus == http.StatusConflict && c.effect() == policy.KeyedWrite {
 		got.Transient = true // The server is still working on the earlier attempt.
@@ -31,6 +35,11 @@ func (c *Call) Fail(f policy.Failure) error {
 	c.report(&got, action)
 
 	switch {
+	case c.refreshFor(&got, below):
+		if c.retrier.observed {
+			c.emit(Event{Kind: EventRetry, Failure: got.Failure})
+		}
+		return nil
 	case c.ctx.Err() != nil:
 		return c.stop(ContextEnded)
 	case got.ended != "":

@@ -38,6 +38,8 @@ type Error struct {
 	waited, ranEarlier bool
 	// unrepeatable says that making the call again could run a write twice.
 	unrepeatable bool
+	// refreshed says that the call had a refresh, and polling that it ended as a poll.
+	refreshed, polling bool
 }
 
 // untouched reports whether the call went as it would have without the library.
@@ -45,7 +47,7 @@ func (e *Error) untouched() bool {
 	if _, ours := e.Err.(*policy.ResponseError); ours { //nolint:errorlint // Without the library, a response is no error.
 		return false
 	}
-	return e.Attempts <= 1 && !e.waited && (e.Reason == NotRetryable || e.Reason == AttemptsSpent || e.Reason == ContextEnded)
+	return e.Attempts <= 1 && !e.waited && !e.polling && (e.Reason == NotRetryable || e.Reason == AttemptsSpent || e.Reason == ContextEnded)
 }
 
 // Error is the failure's own text if the library did nothing about it. Otherwise
@@ -80,11 +82,14 @@ func (e *Error) Error() string {
 	if len(e.stoppers) > 0 {
 		why = strings.ReplaceAll(errors.Join(e.stoppers...).Error(), "\n", ": ")
 	}
-	plural := "s"
-	if e.Attempts == 1 {
-		plural = ""
+	switch {
+	case e.polling:
+		parts = append(parts, "stopped polling: "+why)
+	case e.Attempts == 1:
+		parts = append(parts, "stopped after 1 attempt: "+why)
+	default:
+		parts = append(parts, fmt.Sprintf("stopped after %d attempts: %s", e.Attempts, why))
 	}
-	parts = append(parts, fmt.Sprintf("stopped after %d attempt%s: %s", e.Attempts, plural, why))
 	text := "retry: " + strings.Join(parts, "; ")
 	if e.Advice != "" {
 		text += ". " + e.Advice

@@ -20,6 +20,8 @@ const (
 	EventHedge EventKind = "hedge"
 	// EventRetry reports a Failure and the Wait before the next attempt.
 	EventRetry EventKind = "retry"
+	// EventPoll reports the Wait before a function that polls runs again. See [Progress].
+	EventPoll EventKind = "poll"
 	// EventWaited reports the Wait that a hold or a limit has just imposed.
 	EventWaited EventKind = "waited"
 	// EventSuccess reports an attempt that succeeded.

@@ -21,6 +21,8 @@ type history struct {
 	arrived, unknown, mayHaveRun bool
 	// unsafe says that the last failure rules out a repeat.
 	unsafe bool
+	// polling says that the last attempt only asked for another.
+	polling bool
 	// faults counts the answers of 500.
 	faults uint8
 }

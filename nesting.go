@@ -35,8 +35,9 @@ func (c *Call) nest(s *layer.Scope) {
 		n.scope, n.outer = s, s.Attempt
 	}
 	if n.outer != nil {
-		c.limit, c.ticket.Within = min(c.limit, n.outer.Left), n.outer.Lease
-		n.previous = max(n.previous, n.outer.Previous)
+		if c.ticket.Within = n.outer.Lease; !n.outer.Progressed.Load() {
+			c.limit, n.previous = min(c.limit, n.outer.Left), max(n.previous, n.outer.Previous)
+		}
 	}
 	n.inherited = n.previous
 }
@@ -165,7 +166,9 @@ func (c *Call) hearNested(got *reading) (heard nested) {
 	}
 	c.attempts += max(retries, 0)
 	if c.protocol != Func {
-		n.countArrival(got.Fate)
+		if got.Code != codes.Unauthenticated { // What follows a refresh is new work for the server.
+			n.countArrival(got.Fate)
+		}
 		heard.deferred = c.leftToCaller(got.Code)
 		return heard
 	}

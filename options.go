@@ -25,7 +25,9 @@ type overrides struct {
 	actions     actions
 	mark        mark
 	off         bool
-	costed      bool
+	// refreshing marks the calls that Config.Refresh makes.
+	refreshing bool
+	costed     bool
 }
 
 func (o overrides) apply(opts []Option) overrides {

@@ -30,7 +30,7 @@ func (privateEngine) Adopt(c Call) Call {
 }
 
 func (e privateEngine) NeedsDetails(c Call, code codes.Code) bool {
-	return e.r.classify != nil || c.actions.of[policy.Lookup(code).Code] != policy.Stop
+	return e.r.classify != nil || e.r.refresh != nil && code == codes.Unauthenticated || c.actions.of[policy.Lookup(code).Code] != policy.Stop
 }
 
 func (privateEngine) Detach(c Call) (Call, context.CancelFunc) {

@@ -34,6 +34,8 @@ const (
 	Limited Reason = "limited"
 	// TooManyWaiters means that MaxWaiters calls are waiting already.
 	TooManyWaiters Reason = "too_many_waiters"
+	// RefreshFailed means that the credential was rejected and Config.Refresh failed.
+	RefreshFailed Reason = "refresh_failed"
 	// BadOption means that an [Option] had a bad value.
 	BadOption Reason = "bad_option"
 )

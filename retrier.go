@@ -12,6 +12,7 @@ import (
 	"github.com/retry/retry/internal/gate"
 	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/internal/private"
+	"github.com/retry/retry/internal/refresh"
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
 )
@@ -25,6 +26,8 @@ type Retrier struct {
 	rules         []settings
 	maxStatedWait time.Duration
 	classify      func(policy.Failure) policy.Failure
+	refresh       func(context.Context) error
+	refreshes     *refresh.Group
 	gate          *gate.Gate
 	clock         clock.Clock
 	rand          func() float64
@@ -57,6 +60,7 @@ func build(cfg Config) (*Retrier, error) {
 	r := *unshared
 	r.maxStatedWait = cmp.Or(cfg.MaxStatedWait, r.maxStatedWait)
 	r.classify, r.onEvent, r.logger = cfg.Classify, cfg.OnEvent, cfg.Logger
+	r.refresh, r.refreshes = cfg.Refresh, &refresh.Group{}
 	r.observed = r.onEvent != nil || r.logger != nil
 	r.marker, r.handle = &layer.Marker{}, private.NewHandle(privateEngine{&r})
 	if cfg.Clock != nil {

@@ -33,7 +33,7 @@ func (c *Call) stop(reason Reason, stoppers ...error) *Error {
 // leave ends a call whose caller gave up before an attempt. refusal, unless it is
 // nil, says what the call was waiting for.
 func (c *Call) leave(ctx context.Context, refusal error) *Error {
-	e := &Error{Reason: ContextEnded, stoppers: contextErrors(ctx), waited: c.attempts > 0 || refusal != nil}
+	e := &Error{Reason: ContextEnded, stoppers: contextErrors(ctx), waited: c.attempts > 0 || c.history.polling || refusal != nil}
 	if refusal != nil {
 		e.stoppers = append(e.stoppers, refusal)
 	}
@@ -58,7 +58,7 @@ func (c *Call) finish(e *Error) *Error {
 		h.unknown, h.mayHaveRun, h.unsafe = true, true, true
 	}
 	e.Failure, e.Attempts, e.grpc = describe(h.last), c.attempts, c.protocol == GRPC
-	e.Fate = h.fate()
+	e.Fate, e.refreshed, e.polling = h.fate(), c.credentials.refreshed, h.polling
 	e.ranEarlier = h.inDoubt != nil && h.last.Fate != policy.FateUnknown
 
 	switch e.Reason {
@@ -68,7 +68,7 @@ func (c *Call) finish(e *Error) *Error {
 		e.Advice, e.final = conflictAdvice, OwnConflict
 	case CallerRetries:
 		e.Advice = deferredAdvice
-	case NotRetryable, BudgetSpent, Held, TooManyWaiters, BadOption:
+	case NotRetryable, RefreshFailed, BudgetSpent, Held, TooManyWaiters, BadOption:
 		e.final = e.Reason
 	case Limited:
 		// An outer layer may have time for a wait that this attempt had not.

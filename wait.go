@@ -18,6 +18,11 @@ func (c *Call) awaitTurn() error {
 			ctx = abort
 		}
 	}
+	if c.credentials.pending != nil {
+		if err := c.awaitRefresh(ctx); err != nil {
+			return err
+		}
+	}
 	if c.wait > 0 {
 		// Counting from the failure keeps a slow hook or a response's Close from lengthening it.
 		c.sleeper.sleep(ctx, c.retrier.clock, c.wait-c.retrier.clock.Since(c.failedAt))

@@ -28,6 +28,8 @@ type Attempt struct {
 
 	// Nested calls set the rest.
 
+	// Progressed says that the attempt's function has reported progress.
+	Progressed atomic.Bool
 	// Reached says that one of them got to a server, and Deferred that one left its
 	// retries to this service's caller.
 	Reached, Deferred atomic.Bool
@@ -40,6 +42,21 @@ type Attempt struct {
 	InDoubt atomic.Pointer[Write]
 	// Failed is the latest one's *retry.Error.
 	Failed atomic.Value
+}
+
+// Progress forgets the failures of nested calls so far. a may be nil.
+func (a *Attempt) Progress() {
+	if a == nil {
+		return
+	}
+	// Loads come first, as a busy consumer may call this from many goroutines.
+	if !a.Progressed.Load() {
+		a.Progressed.Store(true)
+	}
+	if a.Retries.Load()|a.Arrived.Load() != 0 {
+		a.Retries.Store(0)
+		a.Arrived.Store(0)
+	}
 }
 
 // StopsOn reports whether nested calls must not retry code. a may be nil.

@@ -1,0 +1,64 @@
+package retry
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/retry/retry/internal/layer"
+)
+
+// Progress tells the [Do] whose function was given ctx that the function has got
+// somewhere. If the attempt then fails, the count of attempts, the backoff and
+// MaxElapsed start afresh. Call it for each message in a loop that reconnects for
+// ever. It is cheap and safe for concurrent use, and does nothing outside Do.
+//
+// To poll, call Progress and return an error of your own wrapped in [After]. The
+// function then runs again after that wait, any number of times, until the context
+// or MaxElapsed ends it. That is an [EventPoll], and counts as no failure.
+func Progress(ctx context.Context) { layer.Of(ctx).Enclosing().Progress() }
+
+// takeProgress restarts the call if its function has reported progress, and
+// reports whether the failure only asks for the next poll.
+func (c *Call) takeProgress(got *reading) (poll bool) {
+	if a := c.nesting.current; a == nil || !a.Progressed.Load() {
+		return false
+	}
+	c.attempts, c.steps, c.history.faults = 1, 0, 0
+	c.nesting.previous, c.credentials.refreshed = c.nesting.inherited, false
+	if poll = got.asked && got.inner == nil && got.Code == codes.Unknown && !got.Final; !poll {
+		c.startElapsed()
+	}
+	return poll
+}
+
+// poll is the rest of Fail for a function that has asked to be run again.
+func (c *Call) poll(got *reading, below nested) error {
+	got.Cause, got.Advice = "The operation had not finished", "Allow more time, or poll again later"
+	c.history.last, c.history.polling = got.Failure, true
+	c.ticket.Succeed(c.ctx)
+
+	// Pollers that started together must drift apart.
+	const jitterShare = 10
+	wait := saturatingAdd(got.Wait, time.Duration(min(max(c.retrier.rand(), 0), 1)*float64(min(got.Wait/jitterShare, time.Second))))
+	if wait == 0 {
+		wait = c.nextWait(0)
+	}
+	switch {
+	case c.ctx.Err() != nil:
+		return c.stop(ContextEnded)
+	case below.unrepeatable || c.mark == markAtMostOnce:
+		return c.stop(Unsafe)
+	case c.off:
+		return c.stop(AttemptsSpent)
+	case !c.hasTimeFor(wait):
+		return c.stop(OutOfTime)
+	}
+	c.failedAt, c.wait = c.Now(), wait
+	if c.retrier.observed {
+		c.emit(Event{Kind: EventPoll, Wait: wait})
+	}
+	c.attempts = 0 // The next is no retry.
+	return nil
+}
