@@ -68,7 +68,7 @@ type Config struct {
 	// default is no budget.
 	Budget quota.Budget
 	// MaxTargets bounds the hosts and keys that are tracked, and also the
-	// credentials in trouble. Calls beyond it back off on their own. The
+	// holds. Calls beyond it back off on their own. The
 	// default is 1,024.
 	MaxTargets int
 	// MaxWaiters bounds the calls that wait on holds and limits. Further ones
@@ -126,8 +126,8 @@ type Rule struct {
 }
 
 // Interactive returns a Config for serving user requests, where the default
-// first wait of a second would outlast the caller's patience: 3 attempts, waits
-// from 20 ms, a retry budget, and holds that fail at once. Add an AttemptTimeout
+// first wait of a second would outlast the caller's deadline: 3 attempts, waits
+// from 20 ms, a retry budget, and at most 2 s for a stated wait. Add an AttemptTimeout
 // if a server that has become slow should be held too.
 func Interactive() Config {
 	return Config{

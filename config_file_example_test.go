@@ -45,7 +45,6 @@ func ExampleConfig_MarshalJSON() {
 	//     "maxTokens": 100,
 	//     "tokenRatio": 0.2
 	//   },
-	//   "hold": "failFast",
 	//   "maxAttempts": 3,
 	//   "maxStatedWait": "2s"
 	// }

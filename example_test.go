@@ -84,7 +84,7 @@ func ExampleIdempotent() {
 }
 
 func ExampleInteractive() {
-	r, err := retry.New(retry.Interactive()) // 3 attempts, waits from 20 ms, a retry budget, holds that fail at once
+	r, err := retry.New(retry.Interactive()) // 3 attempts, waits from 20 ms, a retry budget
 	if err != nil {
 		log.Fatal(err)
 	}
