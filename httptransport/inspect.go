@@ -31,6 +31,11 @@ func (x *exchange) learn() {
 	if allowance, ok := policy.ReadAllowance(x.resp.Header, x.call.Now); ok {
 		x.call.Learn(allowance)
 	}
+	if !isRead(x.req.Method) || isFailure(x.resp) || x.call.Previous() > 0 {
+		for _, allowance := range policy.ReadBuckets(x.resp.Header, x.call.Now) {
+			x.call.Learn(allowance)
+		}
+	}
 }
 
 // hiddenFailure returns the rate limit that a GraphQL server has sent as a 200, or nil.

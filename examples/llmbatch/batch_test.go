@@ -1,9 +1,11 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,6 +19,31 @@ func runAgainst(t *testing.T, api *standIn, prompts []string) (answers, progress
 	b := batch{url: server.URL + "/v1", key: "dummy", model: "m", workers: 40, base: server.Transport(), answers: &out, progress: &log}
 	err = b.run(t.Context(), prompts)
 	return out.String(), log.String(), err
+}
+
+func TestBatchKeepsToLimitsThatItWasNeverTold(t *testing.T) {
+	for seed := range uint64(3) {
+		synctest.Test(t, func(t *testing.T) {
+			const perMinute = 60_000
+			start := time.Now()
+			answers, progress, err := runAgainst(t, newStandIn(seed, 500, perMinute), madeUpPrompts(seed, 600))
+			require.NoError(t, err)
+			assert.Equal(t, 600, strings.Count(answers, "Because."))
+			assert.Contains(t, progress, "of 600 done")
+
+			var (
+				tokens, requests, refused int
+				took                      string
+			)
+			_, err = fmt.Sscanf(progress[strings.LastIndex(progress, "spent"):],
+				"spent %d tokens and %d requests on 600 prompts in %s %d", &tokens, &requests, &took, &refused)
+			require.NoError(t, err)
+			ideal := float64(tokens-perMinute) / perMinute // The bucket starts full.
+			t.Logf("%d requests, %d refused, %.3f times the ideal time", requests, refused, time.Since(start).Minutes()/ideal)
+			assert.Less(t, refused, 150)
+			assert.LessOrEqual(t, time.Since(start).Minutes(), 1.1*ideal)
+		})
+	}
 }
 
 func TestPromptOverTheLimitFailsAlone(t *testing.T) {

@@ -102,6 +102,11 @@ func (t *Ticket) admit(c *wait.Caller) (refusal *quota.Refusal) {
 		if refusal == nil && t.target.holds.Active() {
 			refusal = t.target.holds.Admit(c, &r.Call, route, t.Within.attempt)
 		}
+		if refusal == nil && t.target.stated.Active() {
+			before := c.Waited
+			refusal = t.target.stated.AcquireBuckets(c, r.Credential, route.Path, &r.share)
+			r.Delay(c.Waited - before)
+		}
 	}
 	if refusal == nil && t.limits != 0 {
 		before := c.Waited
@@ -109,6 +114,10 @@ func (t *Ticket) admit(c *wait.Caller) (refusal *quota.Refusal) {
 		if t.record != nil {
 			t.record.Delay(c.Waited - before)
 		}
+	}
+	if refusal == nil && c.Waited > 0 && t.target.stated.Active() && t.holdable() {
+		// A pause may have begun while the call waited for something else.
+		refusal = t.target.stated.AwaitPause(c, t.remember(c.Ctx, t.gate.room.Now()).Credential)
 	}
 	return refusal
 }
@@ -199,6 +208,10 @@ func (t *Ticket) Fail(ctx context.Context, f *policy.Failure, signal hold.Signal
 		addWithin(&t.target.debt, token, 0, inThousandths(budget))
 	}
 	t.Release()
+	// A function has no credential, so only a key says which others share its own.
+	if f.Global && t.holdable() && (t.Caller != nil || t.Key != "") {
+		t.target.stated.Pause(t.gate.room.Now(), t.credential(ctx), f, t.gate.mode == quota.HoldFailFast)
+	}
 	if t.running && (signal.Failed() || t.record != nil || t.target.holds.Active()) {
 		t.settle(ctx, signal, f)
 	}
@@ -210,7 +223,9 @@ func (t *Ticket) settle(ctx context.Context, signal hold.Signal, f *policy.Failu
 	if t.holdable() {
 		r := t.remember(ctx, now)
 		if signal == hold.Served {
-			t.target.stated.Served(r.share)
+			t.target.stated.Served(now, r.share, f == nil)
+		} else if signal == hold.Throttled && t.target.stated.Active() && t.target.stated.Refused(now, r.Credential, t.route().Path, r.share, f) {
+			signal = hold.Silent
 		}
 		r.share = limit.Share{}
 		t.target.holds.Settle(now, &r.Call, t.route(), signal, f)

@@ -16,6 +16,17 @@ const (
 	// it, or once it has not been heard of for its period and at least statedIdle.
 	retireAfter = 10
 	statedIdle  = 30 * time.Second
+	// probeTime is how long calls wait to hear how far a limit has refilled.
+	probeTime = time.Second
+)
+
+// refill is what a limit is known to get back at its reset.
+type refill uint8
+
+const (
+	unknown refill = iota
+	fully
+	partly // It has refused a call that it should have had room for.
 )
 
 // countdown is one stated limit, and what is left of it.
@@ -35,7 +46,11 @@ type countdown struct {
 	resetAt    wait.Instant
 	// guessed is set until a response has confirmed resetAt.
 	guessed bool
-	heardAt wait.Instant
+	// Unless it refills fully, one attempt goes ahead after a reset, and the rest
+	// wait for its answer until probeUntil. That is 0 at other times.
+	refills    refill
+	probeUntil wait.Instant
+	heardAt    wait.Instant
 	// unstated counts the successes in a row that did not state the limit.
 	unstated int64
 
@@ -72,8 +87,14 @@ func (l *countdown) hear(now wait.Instant, share Share, a policy.Allowance) {
 		return // It describes a window that is over.
 	case share.limit != l && now >= l.resetAt:
 		l.round, l.sent, l.left, l.guessed = l.round+1, 0, a.Remaining, true
+		l.probeUntil = 0
 	}
 	switch {
+	case share.limit == l && l.probeUntil != 0:
+		l.left, l.probeUntil = a.Remaining-(l.sent-share.nth), 0
+		if l.refills == unknown && a.Remaining+l.sent >= l.size {
+			l.refills = fully
+		}
 	case share.limit != l:
 		// It left before the limit was known, so before all that were counted.
 		l.left = min(l.left, a.Remaining-l.sent)
@@ -92,7 +113,7 @@ func (l *countdown) hear(now wait.Instant, share Share, a policy.Allowance) {
 func (l *countdown) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) (Share, *quota.Refusal) {
 	l.refill(now)
 	deadline := c.Deadline(now)
-	turn := float64(l.resetAt) + float64(max(l.queue.Len-max(l.left, 0), 0)/l.size)*float64(l.period)
+	turn := float64(l.nextRoom()) + float64(max(l.queue.Len-max(l.left, 0), 0)/l.size)*float64(l.period)
 	if (l.left <= 0 || l.queue.Len > 0) && turn < float64(deadline) {
 		me := wait.NewWaiter(struct{}{})
 		l.queue.Push(me)
@@ -105,22 +126,31 @@ func (l *countdown) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) 
 				return false, wait.Never
 			}
 			l.refill(now)
-			return l.left > 0 || l.retired() || l.resetAt >= deadline || l.resetAt-now > c.Room.MaxWait, l.resetAt
+			next := l.nextRoom()
+			return l.left > 0 || l.retired() || next >= deadline || next-now > c.Room.MaxWait, next
 		})
 		if result == wait.Left {
 			return Share{}, refusal(quota.Limited, policy.Quota{Name: l.name, Limit: l.limit, Period: l.period}, max(l.resetAt-now, 0))
 		}
 	}
 	l.sent, l.left = l.sent+1, l.left-1
-	return Share{l, l.round, l.sent}, nil
+	return Share{limit: l, round: l.round, nth: l.sent}, nil
 }
 
 func (l *countdown) refill(now wait.Instant) {
-	if now >= l.resetAt {
-		l.round, l.sent, l.left = l.round+1, 0, l.size
+	switch {
+	case now >= l.resetAt:
+		l.round, l.sent, l.left, l.probeUntil = l.round+1, 0, l.size, 0
 		l.resetAt, l.guessed = now+l.period, true
+		if l.refills != fully {
+			l.left, l.probeUntil = 1, now+probeTime
+		}
+	case l.probeUntil != 0 && now >= l.probeUntil: // The answer is slow, so send as many again.
+		l.left, l.probeUntil = min(max(l.sent, 1), l.size-l.sent), now+probeTime
 	}
 }
+
+func (l *countdown) nextRoom() wait.Instant { return min(cmp.Or(l.probeUntil, l.resetAt), l.resetAt) }
 
 // retired reports that the server has stopped stating the limit.
 func (l *countdown) retired() bool { return l.unstated >= min(l.size, retireAfter) }

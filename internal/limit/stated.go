@@ -1,6 +1,7 @@
 package limit
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -30,6 +31,8 @@ type Stated struct {
 	active atomic.Bool
 	mu     sync.Mutex
 	limits map[uint64][]*countdown // by credential
+	meters map[endpoint]*meter
+	pauses map[uint64]pause // by credential
 }
 
 // Share is an attempt's place among those sent under a stated limit. It is zero
@@ -38,6 +41,8 @@ type Share struct {
 	limit *countdown
 	round int
 	nth   int64
+
+	meter meterShare
 }
 
 // Active reports whether there is any limit to keep to.
@@ -45,13 +50,37 @@ func (s *Stated) Active() bool { return s.active.Load() }
 
 // Matters reports whether [Stated.Learn] has any use for an allowance.
 func (sh Share) Matters(a policy.Allowance, maxWait time.Duration) bool {
-	return a.Reset > 0 && (sh.limit != nil || a.Reset <= maxWait && a.Remaining <= plenty)
+	switch {
+	case a.Reset <= 0:
+		return false
+	case isBucket(a):
+		return sh.meter.meter != nil || a.Remaining <= a.Limit/2
+	case a.Kind == policy.TokenBucket && a.Remaining > 0:
+		return false // With no size to go by, only an empty one says anything.
+	}
+	return sh.limit != nil || a.Reset <= maxWait && a.Remaining <= plenty
+}
+
+func isBucket(a policy.Allowance) bool { return a.Kind != policy.RequestWindow && a.Limit > 0 }
+
+// reserve takes the room for one more limit, if there is any.
+func (s *Stated) reserve() bool {
+	if s.Spare.Add(-1) < 0 {
+		s.Spare.Add(1)
+		return false
+	}
+	s.active.Store(true)
+	return true
 }
 
 // Learn records the allowance in the response to the attempt that had the share.
 func (s *Stated) Learn(now wait.Instant, credential uint64, path string, share Share, a policy.Allowance) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if isBucket(a) {
+		s.learnBucket(now, endpoint{credential, path}, share.meter, a)
+		return
+	}
 	a.Name = a.Name[:min(len(a.Name), maxText)]
 	limits := s.limits[credential]
 	for _, l := range limits {
@@ -60,11 +89,7 @@ func (s *Stated) Learn(now wait.Instant, credential uint64, path string, share S
 			return
 		}
 	}
-	if len(limits) == maxPerCredential {
-		return
-	}
-	if s.Spare.Add(-1) < 0 {
-		s.Spare.Add(1)
+	if len(limits) == maxPerCredential || !s.reserve() {
 		return
 	}
 	l := &countdown{
@@ -76,7 +101,21 @@ func (s *Stated) Learn(now wait.Instant, credential uint64, path string, share S
 		s.limits = map[uint64][]*countdown{}
 	}
 	s.limits[credential] = append(limits, l)
-	s.active.Store(true)
+}
+
+func (s *Stated) learnBucket(now wait.Instant, at endpoint, share meterShare, a policy.Allowance) {
+	m := s.meters[at]
+	if m == nil {
+		if len(at.path) > maxText || !s.reserve() {
+			return
+		}
+		if s.meters == nil {
+			s.meters = map[endpoint]*meter{}
+		}
+		m = &meter{invitedAt: wait.Never}
+		s.meters[endpoint{at.credential, strings.Clone(at.path)}] = m
+	}
+	m.hear(now, share, a)
 }
 
 // find returns the narrowest limit that covers a call, or nil.
@@ -93,29 +132,60 @@ func (s *Stated) find(credential uint64, path string) (found *countdown) {
 func (s *Stated) Covers(credential uint64, path string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.find(credential, path) != nil
+	_, paused := s.pauses[credential]
+	return paused || s.find(credential, path) != nil || s.meters[endpoint{credential, path}] != nil
 }
 
-// Acquire waits until the limit that covers a call has room.
-func (s *Stated) Acquire(c *wait.Caller, credential uint64, path string) (Share, *quota.Refusal) {
-	now := c.Room.Now()
+// Acquire waits out any pause, and until the window that covers a call has room.
+func (s *Stated) Acquire(c *wait.Caller, credential uint64, path string) (share Share, refusal *quota.Refusal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l := s.find(credential, path); l != nil {
-		return l.acquire(c, &s.mu, now)
+	refusal = s.awaitPause(c, credential)
+	if l := s.find(credential, path); l != nil && refusal == nil {
+		share, refusal = l.acquire(c, &s.mu, c.Room.Now())
 	}
-	return Share{}, nil
+	return share, refusal
 }
 
-// Served notes that the attempt which had the share was not refused.
-func (s *Stated) Served(share Share) {
+// AcquireBuckets does the same for a model's limits, and adds to the share. They go
+// by when an attempt leaves, so they come after any hold.
+func (s *Stated) AcquireBuckets(c *wait.Caller, credential uint64, path string, share *Share) (refusal *quota.Refusal) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if m := s.meters[endpoint{credential, path}]; m != nil {
+		share.meter, refusal = m.acquire(c, &s.mu, c.Room.Now())
+	}
+	return refusal
+}
+
+// Served notes that the attempt which had the share was not refused, and whether
+// it succeeded. An error such as a 500 often states no limit.
+func (s *Stated) Served(now wait.Instant, share Share, succeeded bool) {
+	if share == (Share{}) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if l := share.limit; l != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
 		if l.unstated++; l.retired() {
 			l.queue.Front.Wake()
 		}
 	}
+	if m := share.meter.meter; m != nil && succeeded {
+		m.served(now)
+	}
+}
+
+// Refused notes that a rate limit stopped the attempt which had the share. It
+// reports whether a bucket accounts for that, and so will pace the calls by itself.
+func (s *Stated) Refused(now wait.Instant, credential uint64, path string, share Share, f *policy.Failure) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l := share.limit; l != nil {
+		l.refills = partly
+	}
+	m := s.meters[endpoint{credential, path}]
+	return m != nil && m.refused(now, f)
 }
 
 // Sweep drops the limits that are no longer stated.
@@ -129,8 +199,12 @@ func (s *Stated) Sweep(now wait.Instant) {
 			delete(s.limits, credential)
 		}
 	}
-	if len(s.limits) == 0 {
-		s.limits = nil
+	before := len(s.meters) + len(s.pauses)
+	maps.DeleteFunc(s.meters, func(_ endpoint, m *meter) bool { return m.stale(now) })
+	maps.DeleteFunc(s.pauses, func(_ uint64, p pause) bool { return now >= p.until })
+	s.Spare.Add(int64(before - len(s.meters) - len(s.pauses)))
+	if len(s.limits)+len(s.meters)+len(s.pauses) == 0 {
+		s.limits, s.meters, s.pauses = nil, nil, nil
 		s.active.Store(false)
 	}
 }
@@ -143,6 +217,9 @@ func (s *Stated) Usage(now wait.Instant) (usage []quota.LimitUsage) {
 		for _, l := range limits {
 			usage = append(usage, l.usage(now))
 		}
+	}
+	for _, m := range s.meters {
+		usage = m.appendUsage(usage, now)
 	}
 	return usage
 }

@@ -1,0 +1,201 @@
+package limit
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/retry/retry/internal/wait"
+)
+
+const (
+	// resetError is how far off a reset may be, as some are rounded to seconds.
+	resetError = time.Second
+	// Attempts that leave within sameTime of each other may arrive in any order.
+	sameTime = 250 * time.Millisecond
+	// costMemory is about how many attempts the mean cost is taken over.
+	costMemory = 64
+	// firstBurst is how many calls a full bucket is taken to hold, after a refusal
+	// and until their cost is known.
+	firstBurst = 10
+	// fewServed is how many attempts it takes to know their cost.
+	fewServed = 4
+	// Calls wait for more than a refused one needed, as that figure is rough and
+	// decays with each success while the call is backing off.
+	headroom, largestDecay = 1.25, 0.98
+)
+
+// bucket is one of a model's limits. No one knows what a request costs in tokens
+// until the server has counted, so the bucket learns the mean from its answers.
+//
+// Services that copy these headers may have a window behind them. So the bucket
+// expects nothing back before the reset, until it has seen that it refills steadily.
+type bucket struct {
+	name   string
+	tokens bool
+	size   float64
+
+	// latest is the answer to the attempt that the server counted last.
+	latest reading
+	// level is what is thought to be left at levelAt, and fullAt when it will be full.
+	level           float64
+	levelAt, fullAt wait.Instant
+
+	// steady says that it seems to refill steadily, and window that it is known not to.
+	steady, window bool
+	// windowEnd is when the bucket will be full at the latest, if it is a window.
+	windowEnd wait.Instant
+
+	// spent is what the last served attempts took, and largest is room for a refused one.
+	spent, served, largest float64
+	hasRefused             bool
+}
+
+// reading is what one answer said.
+type reading struct {
+	sentAt    wait.Instant
+	remaining float64
+	reset     time.Duration
+	// counted is false if the attempt left before the bucket was known. Its sentAt
+	// is then the time of its answer.
+	counted bool
+}
+
+// cost is what an attempt is expected to take. It includes a share of what other
+// processes take, which is how they come to divide the bucket.
+func (b *bucket) cost() float64 {
+	mean := max(b.spent, 0) / max(b.served, 1)
+	switch {
+	case !b.tokens && !b.hasRefused:
+		return 1
+	case !b.tokens:
+		return max(mean, 1)
+	case b.served >= fewServed || !b.hasRefused:
+		return mean
+	}
+	return max(mean, cmp.Or(b.largest/headroom, b.size/firstBurst))
+}
+
+// rate is the refill in a second, or 0 if it may not be steady.
+func (b *bucket) rate() float64 {
+	if !b.steady {
+		return 0
+	}
+	return (b.size - b.latest.remaining) / b.latest.reset.Seconds()
+}
+
+func (b *bucket) refill(now wait.Instant) {
+	b.level, b.levelAt = min(b.level+b.rate()*(now-b.levelAt).Seconds(), b.size), now
+	if now >= b.fullAt {
+		b.level, b.fullAt = b.size, wait.Never
+	}
+}
+
+// needed is the level at which a call may go. A margin costs a steady bucket nothing,
+// and grows with the doubt about the level. A window would lose what is left in it.
+func (b *bucket) needed(unanswered int) float64 {
+	need := b.cost()
+	if b.steady && (b.tokens || b.hasRefused) {
+		need = max((2+math.Sqrt(float64(unanswered)))*need, b.largest)
+	}
+	return min(max(need, 1), b.size)
+}
+
+// readyAt returns when the next call may go.
+func (b *bucket) readyAt(now wait.Instant, unanswered int) wait.Instant {
+	b.refill(now)
+	lack, rate := b.needed(unanswered)-b.level, b.rate()
+	switch {
+	case lack <= 0:
+		return now
+	case lack < rate*(b.fullAt-now).Seconds():
+		return now + time.Duration(lack/rate*float64(time.Second)) + time.Millisecond
+	}
+	return b.fullAt
+}
+
+// take charges an attempt. Its answer will say when the bucket is full; until then
+// the guess is that it takes no longer than a minute.
+func (b *bucket) take(now wait.Instant) {
+	b.refill(now)
+	b.level -= b.cost()
+	if b.fullAt == wait.Never {
+		b.fullAt = now + min(max(b.latest.reset, resetError), time.Minute)
+	}
+	b.project(now)
+}
+
+// project sets when a steady bucket will be full.
+func (b *bucket) project(now wait.Instant) {
+	if rate := b.rate(); rate > 0 {
+		b.fullAt = now + time.Duration(min((b.size-b.level)/rate, maxPer.Seconds())*float64(time.Second))
+	}
+}
+
+func (b *bucket) hear(now wait.Instant, r reading) {
+	before := b.latest
+	switch gap := r.sentAt - before.sentAt; {
+	case before.reset == 0, r.counted && gap > sameTime:
+	case gap < -sameTime, r.remaining > before.remaining, !r.counted && before.counted:
+		if !b.steady && gap >= -sameTime {
+			b.windowEnd = min(b.windowEnd, now+r.reset)
+		}
+		return // The server counted it earlier.
+	}
+	b.latest = r
+
+	// Each request moves a steady bucket's reset, but not a window's.
+	anew := r.sentAt > b.windowEnd-resetError || before.reset == 0
+	if anew {
+		b.windowEnd = now + r.reset
+	} else {
+		b.steady = b.steady || r.counted && r.sentAt+r.reset > b.windowEnd+resetError
+		b.windowEnd = min(b.windowEnd, now+r.reset)
+	}
+	// A steady bucket's reset is in proportion to its use. A sliding window's is not.
+	if (r.reset-before.reset).Abs() <= resetError && r.reset > 10*resetError && math.Abs(r.remaining-before.remaining) >= b.size/4 {
+		b.window = true
+	}
+	if b.window {
+		b.steady, b.windowEnd = false, max(b.windowEnd, r.sentAt+r.reset)
+	}
+	switch {
+	case !r.counted:
+	case anew && !b.steady:
+		b.spent += b.size - r.remaining
+	default:
+		b.spent += min(before.remaining+b.rate()*(r.sentAt-before.sentAt).Seconds(), b.size) - r.remaining
+	}
+}
+
+// estimate sets the level from the latest answer, and the attempts that it leaves out.
+// The server may have counted at any time since that attempt left. What has refilled
+// and what has been sent since then cancel out, so it does not matter when.
+func (b *bucket) estimate(now wait.Instant, unanswered int) {
+	level := b.latest.remaining + b.rate()*(now-b.latest.sentAt).Seconds()
+	if b.fullAt = b.windowEnd; !b.steady && now >= b.windowEnd {
+		level, b.fullAt = b.size, now+min(max(b.latest.reset, resetError), time.Minute)
+	}
+	b.level, b.levelAt = min(level-b.cost()*float64(unanswered), b.size), now
+	b.project(now)
+}
+
+// countServed adds to the attempts that spent is for. The past fades when none is
+// in flight, as the tokens of those may be in spent already.
+func (b *bucket) countServed(idle bool) {
+	b.largest *= largestDecay
+	if b.served++; b.served >= costMemory && idle || b.served >= 4*costMemory {
+		b.spent, b.served = b.spent/2, b.served/2
+	}
+}
+
+// refused takes the wait that came with a refusal, and reports whether it lasts until
+// the reset. If not, it shows a steady refill, and how much the request needed.
+func (b *bucket) refused(now wait.Instant, stated time.Duration) (untilReset bool) {
+	if b.hasRefused = true; b.window || now+stated >= b.latest.sentAt+b.latest.reset-resetError {
+		return true
+	}
+	b.steady = true
+	b.largest = max(b.largest, headroom*(b.latest.remaining+b.rate()*stated.Seconds()))
+	return false
+}
