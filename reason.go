@@ -30,7 +30,7 @@ const (
 	BudgetSpent Reason = "budget_spent"
 	// Held means that the target keeps refusing, so the client did not send.
 	Held Reason = "held"
-	// Limited means that a declared limit has no room in time.
+	// Limited means that a limit has no room in time.
 	Limited Reason = "limited"
 	// TooManyWaiters means that MaxWaiters calls are waiting already.
 	TooManyWaiters Reason = "too_many_waiters"

@@ -71,8 +71,8 @@ func geminiContent(t *testing.T, url string, client *http.Client, ownRetries boo
 	}
 }
 
-func newGitHub(t *testing.T, url string, client *http.Client, opts ...github.ClientOptionsFunc) *github.Client {
-	sdk, err := github.NewClient(append(opts, github.WithHTTPClient(client), github.WithURLs(&url, &url), github.WithAuthToken(dummyKey))...)
+func newGitHub(t *testing.T, url string, client *http.Client) *github.Client {
+	sdk, err := github.NewClient(github.WithHTTPClient(client), github.WithURLs(&url, &url), github.WithAuthToken(dummyKey))
 	require.NoError(t, err)
 	return sdk
 }
