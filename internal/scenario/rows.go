@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"fmt"
 	"net/http"
 	"strconv"
 	"time"
@@ -9,37 +8,13 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// Row is a named scenario and the figures that this library must reach in it.
-type Row struct {
-	Name string
-	// Limits are what the user declares, if anything.
-	Limits []quota.Limit
-	Run    func(seed uint64, client Client) *Result
-	Judge  func(*Result) []Figure
-}
-
-// Figure is a measurement and the bound on it.
-type Figure struct {
-	Name  string
-	Value float64
-	// Format prints Value and Bound.
-	Format string
-	Bound  float64
-	// AtLeast makes Bound a floor instead of a ceiling.
-	AtLeast bool
-}
-
-// Met reports whether the figure is within its bound.
-func (f Figure) Met() bool { return f.Value == f.Bound || f.AtLeast == (f.Value > f.Bound) }
-
-func (f Figure) String() string { return f.Name + " " + fmt.Sprintf(f.Format, f.Value) }
-
 const (
 	sec    = time.Second
 	minute = time.Minute
+	ms     = time.Millisecond
 )
 
-// Rows returns the scenarios: quotas, then outages, then those in which sharing
+// Rows returns the scenarios with fixed bounds: quotas, then outages, then those in which sharing
 // could do harm.
 func Rows() []Row {
 	window := func() Limiter { return FixedWindow(100, minute, 0) }
@@ -76,20 +51,20 @@ func quotaRow(name string, limits []quota.Limit, ideal time.Duration, refusals, 
 		},
 		Judge: func(r *Result) []Figure {
 			return []Figure{
-				{"429s", float64(r.Refusals()), "%.0f", refusals, false},
-				{"time", float64(r.Took) / float64(ideal), "%.2f", slowdown, false},
-				{"given up", float64(r.Select(nil).Failed), "%.0f", 0, false},
+				atMost("429s", float64(r.Refusals()), "%.0f", refusals),
+				atMost("time", float64(r.Took)/float64(ideal), "%.2f", slowdown),
+				atMost("given up", float64(r.Select(nil).Failed), "%.0f", 0),
 			}
 		},
 	}
 }
 
 func success(name string, s Summary, percent float64) Figure {
-	return Figure{name, 100 * s.Success(), "%.2f%%", percent, true}
+	return Figure{Name: name, Value: 100 * s.Success(), Format: "%.2f%%", Bound: percent, AtLeast: true}
 }
 
 func p99(s Summary, bound time.Duration) Figure {
-	return Figure{"p99", s.P99.Seconds(), "%.3f s", bound.Seconds(), false}
+	return atMost("p99", s.P99.Seconds(), "%.3f s", bound.Seconds())
 }
 
 // outage is 200 calls a second to a server whose capacity is reduced from 30 s on.
@@ -121,7 +96,7 @@ func (o outage) row() Row {
 		Judge: func(r *Result) []Figure {
 			after := r.Select(func(c Call) bool { return c.Start >= o.to+10*sec })
 			return []Figure{
-				{"load", r.Load(from, o.to), "%.3f", o.load, false},
+				atMost("load", r.Load(from, o.to), "%.3f", o.load),
 				success("succeed", r.Select(nil), o.success),
 				success("afterwards", after, 99.9),
 				p99(after, 2*sec),
@@ -139,8 +114,8 @@ func deadHost() Row {
 		},
 		Judge: func(r *Result) []Figure {
 			return []Figure{
-				{"load", float64(len(r.Requests)) / float64(len(r.Calls)), "%.3f", 0.1, false},
-				{"longest", r.Select(nil).Longest.Seconds(), "%.0f s", 120, false},
+				atMost("load", float64(len(r.Requests))/float64(len(r.Calls)), "%.3f", 0.1),
+				atMost("longest", r.Select(nil).Longest.Seconds(), "%.0f s", 120),
 			}
 		},
 	}
@@ -165,14 +140,14 @@ func flaky(name string, status int, share float64) Row {
 		},
 		Judge: func(r *Result) []Figure {
 			all := r.Select(nil)
-			return []Figure{success("succeed", all, 99.8), {"first attempt delayed", all.MaxDelay.Seconds(), "%.3f s", 0, false}}
+			return []Figure{success("succeed", all, 99.8), atMost("first attempt delayed", all.MaxDelay.Seconds(), "%.3f s", 0)}
 		},
 	}
 }
 
 // hot has doomed calls from the start and healthy ones from 10 s on, which are
 // judged after a grace period.
-func hot(name string, doomed, healthy float64, grace time.Duration, doom func(int, *Request)) Row {
+func hot(name string, doomed, healthy float64, grace time.Duration, doom Shape) Row {
 	const begin, end = 10 * sec, 80 * sec
 	return Row{
 		Name: name,

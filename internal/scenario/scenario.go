@@ -7,7 +7,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 )
@@ -19,8 +18,12 @@ type Request struct {
 	Document int
 	Search   bool
 	Token    string
-	// Doomed and LongPoll are known to the server only, as a body would be.
+	// The rest is known to the server only, as a body would be. Class is for
+	// telling calls apart in the result, and Process is set by the Run.
 	Doomed, LongPoll bool
+	Cost             float64
+	Class            string
+	Process          int
 }
 
 // Reply is the server's answer.
@@ -35,87 +38,25 @@ type Send func(ctx context.Context, req Request) (Reply, error)
 // Client wraps a Send in retries. The result reports whether a call succeeded.
 type Client func(send Send) func(ctx context.Context, req Request) bool
 
-// Result is what happened in one run.
-type Result struct {
-	Calls    []Call
-	Requests []Attempt
-	// Took is the time until the last call ended.
-	Took time.Duration
-}
-
-// Call is one call through the client.
-type Call struct {
-	Request
-	Start, Took time.Duration
-	// Delay is the time until its first attempt, or all of Took if it made none.
-	Delay time.Duration
-	OK    bool
-}
-
-// Attempt is one request that reached the server. Status is 0 if it timed out.
-type Attempt struct {
-	At     time.Duration
-	Status int
-}
-
-// Refusals counts the requests that failed.
-func (r *Result) Refusals() (n int) {
-	for _, a := range r.Requests {
-		if a.Status != http.StatusOK {
-			n++
-		}
-	}
-	return n
-}
-
-// Load is the requests sent in a period over the calls made in it.
-func (r *Result) Load(from, to time.Duration) float64 {
-	sent := 0
-	for _, a := range r.Requests {
-		if from <= a.At && a.At < to {
-			sent++
-		}
-	}
-	return float64(sent) / float64(r.Select(func(c Call) bool { return from <= c.Start && c.Start < to }).Count)
-}
-
-// Summary describes some calls.
-type Summary struct {
-	Count, Failed          int
-	P99, Longest, MaxDelay time.Duration
-}
-
-// Success is the share that succeeded.
-func (s Summary) Success() float64 { return 1 - float64(s.Failed)/float64(s.Count) }
-
-// Select summarizes the calls that keep accepts, or all if it is nil.
-func (r *Result) Select(keep func(Call) bool) (s Summary) {
-	var took []time.Duration
-	for _, c := range r.Calls {
-		if keep != nil && !keep(c) {
-			continue
-		}
-		took = append(took, c.Took)
-		s.MaxDelay = max(s.MaxDelay, c.Delay)
-		if !c.OK {
-			s.Failed++
-		}
-	}
-	if s.Count = len(took); s.Count > 0 {
-		slices.Sort(took)
-		s.P99, s.Longest = took[s.Count*99/100], took[s.Count-1]
-	}
-	return s
-}
-
-// Run is a simulation in progress.
+// Run is one process in a simulation in progress.
 type Run struct {
-	start time.Time
-	call  func(ctx context.Context, req Request) bool
-	load  sync.WaitGroup
+	*simulation
+	process int
+	call    func(ctx context.Context, req Request) bool
+
+	randMu sync.Mutex
+	rand   *rand.Rand
+}
+
+// simulation is what the processes of a Run share.
+type simulation struct {
+	seed      uint64
+	start     time.Time
+	server    Server
+	processes int
+	load      sync.WaitGroup
 
 	mu     sync.Mutex
-	rand   *rand.Rand
 	result Result
 }
 
@@ -126,32 +67,47 @@ type callKey struct{}
 
 // Start connects a client to a server. Add load, then call Wait.
 func Start(seed uint64, server Server, client Client) *Run {
-	run := &Run{start: time.Now(), rand: rand.New(rand.NewPCG(seed, 0))}
-	run.call = client(func(ctx context.Context, req Request) (Reply, error) {
-		at := run.Now()
-		run.mu.Lock()
-		if call, ok := ctx.Value(callKey{}).(*Call); ok && call.Delay < 0 {
-			call.Delay = at - call.Start
-		}
-		run.mu.Unlock()
-		// Requests of one instant must get the same luck in whatever order they run.
-		own := uint64(req.Document)<<32 ^ uint64(at) //nolint:gosec // Any bits will do.
-		reply, err := server(ctx, &Run{start: run.start, rand: rand.New(rand.NewPCG(seed, own))}, req)
-		run.mu.Lock()
-		defer run.mu.Unlock()
-		run.result.Requests = append(run.result.Requests, Attempt{at, reply.Status})
-		return reply, err
-	})
+	return (&simulation{seed: seed, start: time.Now(), server: server}).Process(client)
+}
+
+// Process connects another client to the server. It shares nothing with the others.
+func (s *simulation) Process(client Client) *Run {
+	run := s.luck(uint64(s.processes)) //nolint:gosec // It is not negative.
+	run.process, run.call = s.processes, client(s.send)
+	s.processes++
 	return run
 }
 
+func (s *simulation) luck(stream uint64) *Run {
+	return &Run{simulation: s, rand: rand.New(rand.NewPCG(s.seed, stream))}
+}
+
+// fork returns a source of luck that the order of goroutines can't disturb.
+func (r *Run) fork() *Run { return r.luck(uint64(r.Float64() * (1 << 53))) }
+
+func (s *simulation) send(ctx context.Context, req Request) (Reply, error) {
+	at := s.Now()
+	s.mu.Lock()
+	if call, ok := ctx.Value(callKey{}).(*Call); ok && call.Delay < 0 {
+		call.Delay = at - call.Start
+	}
+	s.mu.Unlock()
+	// Requests of one instant must get the same luck in whatever order they run.
+	own := uint64(req.Process)<<52 ^ uint64(req.Document)<<32 ^ uint64(at) //nolint:gosec // Any bits will do.
+	reply, err := s.server(ctx, s.luck(own), req)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.result.Requests = append(s.result.Requests, Attempt{at, reply.Status, req.Process})
+	return reply, err
+}
+
 // Now returns the time since the start.
-func (r *Run) Now() time.Duration { return time.Since(r.start) }
+func (s *simulation) Now() time.Duration { return time.Since(s.start) }
 
 // Float64 draws from [0, 1).
 func (r *Run) Float64() float64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.randMu.Lock()
+	defer r.randMu.Unlock()
 	return r.rand.Float64()
 }
 
@@ -161,6 +117,7 @@ func (r *Run) Around(d time.Duration) time.Duration {
 }
 
 func (r *Run) do(req Request, deadline time.Duration) bool {
+	req.Process = r.process
 	call := &Call{Request: req, Start: r.Now(), Delay: -1}
 	ctx := context.WithValue(context.Background(), callKey{}, call)
 	if deadline > 0 {
@@ -176,51 +133,6 @@ func (r *Run) do(req Request, deadline time.Duration) bool {
 	defer r.mu.Unlock()
 	r.result.Calls = append(r.result.Calls, *call)
 	return call.OK
-}
-
-// Workers finishes jobs with a pool of workers, submitting a failed job again.
-func (r *Run) Workers(workers, jobs int) *Run {
-	queue := make(chan int, jobs)
-	for n := range jobs {
-		queue <- n
-	}
-	close(queue)
-	for range workers {
-		r.load.Go(func() {
-			for n := range queue {
-				for !r.do(Request{Document: n}, 0) {
-					time.Sleep(time.Millisecond) // A client that fails at once must let time pass.
-				}
-			}
-		})
-	}
-	return r
-}
-
-// Stream is calls that arrive at random at a steady rate, whatever became of
-// earlier ones.
-type Stream struct {
-	PerSecond float64
-	From, To  time.Duration
-	Deadline  time.Duration
-	// Shape may alter the nth request.
-	Shape func(n int, req *Request)
-}
-
-// Arrivals adds a stream of calls.
-func (r *Run) Arrivals(s Stream) *Run {
-	r.load.Go(func() {
-		time.Sleep(s.From)
-		for n := 0; r.Now() < s.To; n++ {
-			req := Request{Document: n}
-			if s.Shape != nil {
-				s.Shape(n, &req)
-			}
-			r.load.Go(func() { r.do(req, s.Deadline) })
-			time.Sleep(r.Around(time.Duration(float64(time.Second) / s.PerSecond)))
-		}
-	})
-	return r
 }
 
 // Wait returns the result once every call has ended.

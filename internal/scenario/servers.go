@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -151,6 +152,105 @@ func Queueing(timeout time.Duration, capacity func(now time.Duration) float64) S
 		}
 		return Reply{Status: http.StatusOK}, nil
 	}
+}
+
+// Guarded is a server 5 ms away. It works on a request for half to one and a half
+// times the service time, unless refuse returns a reply with a status. refuse is
+// called for one request at a time.
+func Guarded(service time.Duration, refuse func(run *Run, req Request) Reply) Server {
+	var mu sync.Mutex
+	return func(ctx context.Context, run *Run, req Request) (Reply, error) {
+		const hop = 5 * time.Millisecond
+		if err := sleep(ctx, run.Around(hop)); err != nil {
+			return Reply{}, err
+		}
+		mu.Lock()
+		reply, took := refuse(run, req), run.Around(hop)
+		mu.Unlock()
+		if reply.Status == 0 {
+			reply.Status, took = http.StatusOK, took+time.Duration((0.5+run.Float64())*float64(service))
+		}
+		return reply, sleep(ctx, took)
+	}
+}
+
+// Down is a Guarded server that answers 503 when down says so.
+func Down(service time.Duration, down func(now time.Duration, req Request) bool) Server {
+	return Guarded(service, func(run *Run, req Request) Reply {
+		if down(run.Now(), req) {
+			return Reply{Status: http.StatusServiceUnavailable}
+		}
+		return Reply{}
+	})
+}
+
+// Limited is a Guarded server that answers 429, with no stated wait, past a Limiter.
+func Limited(service time.Duration, limiter Limiter) Server {
+	return Guarded(service, func(run *Run, _ Request) Reply {
+		if remaining, _ := limiter(run.Now()); remaining < 0 {
+			return Reply{Status: http.StatusTooManyRequests}
+		}
+		return Reply{}
+	})
+}
+
+// Tokens returns a guard that takes each request's Cost from a bucket, and states its waits.
+func Tokens(perSecond, burst float64) func(*Run, Request) Reply {
+	tokens, last := burst, time.Duration(0)
+	return func(run *Run, req Request) Reply {
+		tokens, last = min(burst, tokens+(run.Now()-last).Seconds()*perSecond), run.Now()
+		if short := req.Cost - tokens; short > 0 {
+			wait := strconv.Itoa(int(math.Ceil(short / perSecond)))
+			return Reply{Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {wait}}}
+		}
+		tokens -= req.Cost
+		return Reply{}
+	}
+}
+
+// AtOnce is a server that answers 429 beyond so many requests in flight.
+func AtOnce(places int, service time.Duration) Server {
+	var flying atomic.Int64
+	return func(ctx context.Context, run *Run, req Request) (Reply, error) {
+		var admitted int64
+		defer func() { flying.Add(-admitted) }()
+		return Guarded(service, func(*Run, Request) Reply {
+			if flying.Add(1) > int64(places) {
+				flying.Add(-1)
+				return Reply{Status: http.StatusTooManyRequests}
+			}
+			admitted = 1
+			return Reply{}
+		})(ctx, run, req)
+	}
+}
+
+// Autoscaled is a server whose replicas take 20 requests a second each. It starts
+// with none. Every 15 s it orders enough for the requests that it saw, refused or
+// not, to use 70% of them, and those take 10 s to start.
+func Autoscaled() Server {
+	const interval, startup, perReplica = 15 * time.Second, 10 * time.Second, 20
+	var (
+		seen             []float64 // by interval
+		ordered          int       // intervals whose replicas have started
+		replicas, tokens float64
+		last             time.Duration
+	)
+	return Down(50*time.Millisecond, func(now time.Duration, _ Request) bool {
+		for len(seen) <= int(now/interval) {
+			seen = append(seen, 0)
+		}
+		seen[now/interval]++
+		for ; time.Duration(ordered+1)*interval+startup <= now; ordered++ {
+			replicas = max(replicas, math.Ceil(seen[ordered]/interval.Seconds()/perReplica/0.7))
+		}
+		rate := perReplica * replicas
+		if tokens, last = min(tokens+rate*(now-last).Seconds(), rate/2), now; tokens < 1 {
+			return true
+		}
+		tokens--
+		return false
+	})
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
