@@ -2,6 +2,7 @@ package hold
 
 import (
 	"sync"
+	"time"
 
 	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/quota"
@@ -14,7 +15,7 @@ func (h *hold) admit(lock sync.Locker, c *wait.Caller, call *Call, now wait.Inst
 		ownFrom, leaveAt = wait.LongAgo, now+failFastWait
 	}
 	nextAt := h.nextSend(now)
-	if call.queued = false; h.exempt(call, now >= ownFrom) {
+	if call.queued = false; h.exempt(call, now >= ownFrom) || h.tooSlowFor(now, ownFrom) {
 		h.sentAt = now
 		return now, nil
 	}
@@ -89,9 +90,7 @@ func (h *hold) nextSend(now wait.Instant) wait.Instant {
 func (h *hold) dispatch(now wait.Instant) {
 	for keeper := h.queue.keeper(); keeper != nil; keeper = h.queue.keeper() {
 		h.delayedAt, h.nextAt = now, h.nextSend(now)
-		if h.reserved != nil {
-			h.nextAt = max(h.nextAt, h.reservedUntil)
-		}
+		h.nextAt = max(h.nextAt, h.pausedUntil)
 		if h.nextAt <= now {
 			h.giveTurn(now)
 			continue
@@ -117,9 +116,13 @@ func (h *hold) giveTurn(now wait.Instant) {
 	if next == nil {
 		next = h.queue.pick(now, h.control.state)
 		if pause := h.reserve(now, next.Value.call); pause > 0 {
-			h.reserved, h.reservedUntil, next.Value.call.reserved = next, now+pause, pause
+			h.reserved, h.pausedUntil, next.Value.call.reserved = next, now+pause, pause
 			return
 		}
+	}
+	if is[*resting](h.control.state) {
+		// Let go at once, the backlog would fail together and retry together.
+		h.pausedUntil = now + min((now-next.Value.queuedAt)/time.Duration(h.queue.len()), releaseGap)
 	}
 	h.grant(now, next.Value.call, true)
 	h.dismiss(next, admitted)
@@ -137,6 +140,6 @@ func (h *hold) dismiss(w *waiter, v verdict) {
 
 func (h *hold) remove(w *waiter) {
 	if w.Leave(); h.reserved == w {
-		h.reserved = nil
+		h.reserved, h.pausedUntil = nil, 0
 	}
 }

@@ -16,8 +16,9 @@ type controller struct {
 	// lag is how long a failure takes to come back, or 0 if none has been timed.
 	lag    time.Duration
 	window window
-	// losses is how far refusals under a pace lead successes.
-	losses int
+	// losses is how far refusals under a pace lead successes, since settledAt.
+	losses    int
+	settledAt wait.Instant
 	// rest is the length of the last rest.
 	rest time.Duration
 }
@@ -63,7 +64,7 @@ func (c *controller) enter(now wait.Instant, next state) {
 		return
 	}
 	if is[*resting](c.state) {
-		c.began, c.window, c.losses = now, window{openedAt: now}, 0
+		c.began, c.settledAt, c.window, c.losses = now, now+settleTime, window{openedAt: now}, 0
 	}
 	c.state = next
 }

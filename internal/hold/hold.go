@@ -36,9 +36,10 @@ type hold struct {
 
 	// nextAt is when the queue's keeper must dispatch again.
 	nextAt wait.Instant
-	// reserved goes next, at reservedUntil. No turn is reserved before reserveFrom.
-	reserved                   *waiter
-	reservedUntil, reserveFrom wait.Instant
+	// No turn is given before pausedUntil, and then the first to reserved, if that
+	// is set. No turn is reserved before reserveFrom.
+	reserved                 *waiter
+	pausedUntil, reserveFrom wait.Instant
 }
 
 // over reports whether nobody is waiting or is likely to have to.
@@ -97,12 +98,12 @@ func (h *hold) follow(now wait.Instant) {
 	state, yielded := h.control.state, h.yielding
 	changed := state != h.seen
 	if changed {
-		h.seen, h.delayedAt, h.reserved = state, now, nil
+		h.seen, h.delayedAt, h.reserved, h.pausedUntil = state, now, nil, now
 	}
 	if changed && !is[*probing](state) {
 		h.evidence.clear()
 	}
-	if h.yielding = h.yields(); h.yielding && !yielded || changed && is[*resting](state) {
+	if h.yielding = h.yields(); h.yielding && !yielded {
 		h.queue.wakeAll()
 	}
 }

@@ -48,6 +48,8 @@ func (q *queue) file(w *waiter, ownTime, overdue bool) {
 	}
 }
 
+func (q *queue) len() int64 { return q.firsts.Len + q.retries.Len + q.owed.Len + q.overdue.Len }
+
 // keeper returns the waiter that watches the clock for all, or nil if there is none.
 func (q *queue) keeper() *waiter {
 	return cmp.Or(q.firsts.Front, q.retries.Front, q.owed.Front, q.overdue.Front)
@@ -73,6 +75,8 @@ func (q *queue) pick(now wait.Instant, s state) *waiter {
 	case *probing:
 		// A call that has never failed is the fairest test of the server.
 		return cmp.Or(newest, q.oldest())
+	case *resting:
+		return q.oldest()
 	case *pacing:
 		oldestEvery = paceOldestEvery
 	}

@@ -37,12 +37,19 @@ func (h *hold) yields() bool {
 // exempt reports whether an attempt goes without waiting for a turn.
 func (h *hold) exempt(call *Call, ownTime bool) bool {
 	switch {
-	case is[*resting](h.control.state), h.frees(call):
+	case is[*resting](h.control.state) && !call.queued, h.frees(call):
 		return true
 	case !ownTime || !h.yields():
 		return false
 	}
 	return !call.Retry || h.evidence.servedAt >= call.failedAt
+}
+
+// tooSlowFor reports whether a pace won't get through its queue before a call's own
+// time. Waiting would then only leave the call less time for its retries.
+func (h *hold) tooSlowFor(now, ownFrom wait.Instant) bool {
+	p, ok := h.control.state.(*pacing)
+	return ok && now < ownFrom && ownFrom < wait.Never && float64(h.queue.len()) > p.rate*(ownFrom-now).Seconds()
 }
 
 // Rule 2: unavailable is not a rate. Only [probing.open] starts a first pace, and

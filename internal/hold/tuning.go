@@ -161,6 +161,8 @@ const (
 	// It is also given up once refusals lead successes by maxLosses. Those of a
 	// hold's first settleTime don't count, as a fleet starts far too fast.
 	maxLosses, settleTime = 10, 12 * time.Second
+	// While new calls pile up, a pace of no use costs too much to wait that long.
+	busySettleTime = 2 * time.Second
 	// A first pace below auditRate has no room to fall, so it is compared once with none.
 	auditRate = 2.5
 	// A rest ends at a multiple of its length on the wall clock. Each is restGrowth
@@ -168,6 +170,8 @@ const (
 	firstRest, restGrowth, longestRest = 40 * time.Second, 4, wait.Cycle
 	// It measures over its last measureTime, when the most processes are resting too.
 	measureTime = 10 * time.Second
+	// Its backlog leaves about as fast as it came, and at most releaseGap apart.
+	releaseGap = 50 * time.Millisecond
 )
 
 // The queue.
