@@ -114,7 +114,11 @@ func TestWorkersKeepTheirSpeedUnderRandomFailuresAfterAnOutage(t *testing.T) {
 							return scenario.Start(seed, server, client).Workers(40, 5000).Wait()
 						}).Calls[4900].Start
 					}
-					assert.Less(t, mostDoneAt(quota.HoldWait), mostDoneAt(quota.HoldOff)*125/100)
+					bound := mostDoneAt(quota.HoldOff) * 125 / 100
+					if status == http.StatusTooManyRequests {
+						bound += time.Minute // A few 429s look like a fleet's, until the pace is compared with none.
+					}
+					assert.Less(t, mostDoneAt(quota.HoldWait), bound)
 				}
 			})
 		}

@@ -32,6 +32,9 @@ type race struct {
 	base                    http.Transport
 	refused, served, gaveUp atomic.Int64
 	took                    time.Duration
+
+	mu       sync.Mutex
+	servedAt []time.Time
 }
 
 func (r *race) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -46,21 +49,21 @@ func (r *race) String() string {
 	return fmt.Sprintf("%4d refusals, %4d jobs done and %d given up in %v", r.refused.Load(), r.served.Load(), r.gaveUp.Load(), r.took.Round(100*time.Millisecond))
 }
 
-func (r *race) run(ctx context.Context, limit time.Duration, client *http.Client, url string) {
+func (r *race) run(ctx context.Context, limit time.Duration, client *http.Client, url string, workers int, jobs int64) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer time.AfterFunc(limit, cancel).Stop() // A deadline would change what the client does.
 	defer r.base.CloseIdleConnections()
-	r.base.MaxIdleConnsPerHost = *workers
+	r.base.MaxIdleConnsPerHost = workers
 	var (
 		next atomic.Int64
 		pool sync.WaitGroup
 	)
 	began := time.Now()
-	for range *workers {
+	for range workers {
 		pool.Go(func() {
-			for n := next.Add(1); n <= *jobs && ctx.Err() == nil; n = next.Add(1) {
+			for n := next.Add(1); n <= jobs && ctx.Err() == nil; n = next.Add(1) {
 				if _, err := fetch(ctx, client, http.MethodGet, fmt.Sprint(url, "/documents/", n)); err == nil {
-					r.served.Add(1)
+					r.serve()
 				} else if ctx.Err() == nil {
 					r.gaveUp.Add(1)
 				}
@@ -69,6 +72,21 @@ func (r *race) run(ctx context.Context, limit time.Duration, client *http.Client
 	}
 	pool.Wait()
 	r.took = time.Since(began)
+}
+
+func (r *race) serve() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.served.Add(1)
+	r.servedAt = append(r.servedAt, time.Now())
+}
+
+// peerClient is go-retryablehttp with this library's attempts and waits.
+func peerClient(base http.RoundTripper) *http.Client {
+	peer := retryablehttp.NewClient()
+	peer.HTTPClient, peer.Logger = &http.Client{Transport: base}, nil
+	peer.RetryMax, peer.RetryWaitMin, peer.RetryWaitMax = 6, time.Second, 32*time.Second
+	return peer.StandardClient()
 }
 
 func fetch(ctx context.Context, client *http.Client, verb, url string) (string, error) {
@@ -121,13 +139,12 @@ func TestLimitReqRefusesUsLessOftenThanRetryablehttp(t *testing.T) {
 	ideal := time.Duration(*jobs) * time.Second / time.Duration(*rate)
 	var all sync.WaitGroup
 	for i, c := range contests {
-		peer := retryablehttp.NewClient()
-		peer.HTTPClient, peer.Logger = &http.Client{Transport: &c.peers}, nil
-		peer.RetryMax, peer.RetryWaitMin, peer.RetryWaitMax = 6, time.Second, 32*time.Second
 		ours := &http.Client{Transport: httptransport.New(&c.ours)}
-		all.Go(func() { c.ours.run(t.Context(), ideal+patience, ours, fmt.Sprint("http://", address, "/ours", i)) })
 		all.Go(func() {
-			c.peers.run(t.Context(), *peerFor, peer.StandardClient(), fmt.Sprint("http://", address, "/peers", i))
+			c.ours.run(t.Context(), ideal+patience, ours, fmt.Sprint("http://", address, "/ours", i), *workers, *jobs)
+		})
+		all.Go(func() {
+			c.peers.run(t.Context(), *peerFor, peerClient(&c.peers), fmt.Sprint("http://", address, "/peers", i), *workers, *jobs)
 		})
 	}
 	all.Wait()

@@ -2,7 +2,6 @@ package hold
 
 import (
 	"sync"
-	"time"
 
 	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/quota"
@@ -120,12 +119,9 @@ func (h *hold) giveTurn(now wait.Instant) {
 			return
 		}
 	}
-	if is[*resting](h.control.state) {
-		// Let go at once, the backlog would fail together and retry together.
-		h.pausedUntil = now + min((now-next.Value.queuedAt)/time.Duration(h.queue.len()), releaseGap)
-	}
 	h.grant(now, next.Value.call, true)
 	h.dismiss(next, admitted)
+	h.pausedUntil = now + h.releaseGap
 }
 
 func (h *hold) grant(now wait.Instant, call *Call, queued bool) {

@@ -118,6 +118,11 @@ func (d *detector) trips(now wait.Instant, signal Signal, breaker bool) bool {
 	return d.stalled(now)
 }
 
+// spread reports whether the failures are over enough branches to speak for all.
+func (d *detector) spread(now wait.Instant) bool {
+	return d.branches.enough() || d.branches.n >= poolVariety && now-d.runSince >= poolStall
+}
+
 func (d *detector) unlikelyRun(least int) bool {
 	return d.run >= least && mean(d.run) >= sparseFactor*d.usualRun
 }

@@ -40,6 +40,8 @@ type hold struct {
 	// is set. No turn is reserved before reserveFrom.
 	reserved                 *waiter
 	pausedUntil, reserveFrom wait.Instant
+	// releaseGap spaces the turns of a backlog in a rest.
+	releaseGap time.Duration
 }
 
 // over reports whether nobody is waiting or is likely to have to.
@@ -98,7 +100,11 @@ func (h *hold) follow(now wait.Instant) {
 	state, yielded := h.control.state, h.yielding
 	changed := state != h.seen
 	if changed {
-		h.seen, h.delayedAt, h.reserved, h.pausedUntil = state, now, nil, now
+		h.seen, h.delayedAt, h.reserved, h.pausedUntil, h.releaseGap = state, now, nil, now, 0
+	}
+	if oldest := h.queue.oldest(); changed && oldest != nil && is[*resting](state) {
+		// Let go at once, the backlog would fail together and retry together.
+		h.releaseGap = min((now-oldest.Value.queuedAt)/time.Duration(h.queue.len()), maxReleaseGap)
 	}
 	if changed && !is[*probing](state) {
 		h.evidence.clear()

@@ -198,7 +198,7 @@ func (s *Set) weigh(now wait.Instant, call *Call, key scope, branch uint64, r re
 		e = s.add(now, call, key)
 	}
 	e.fail(now, call, r, branch)
-	varied := (branch == 0 || e.branches.enough()) && (key.credential != everyone || e.credentials.enough())
+	varied := (branch == 0 || e.spread(now)) && (key.credential != everyone || e.credentials.enough())
 	return e, varied && e.trips(now, r.signal, s.Shared.Breaker)
 }
 

@@ -19,7 +19,7 @@ const (
 	reserveAfter, reserveGrowth = 2, 4
 	// If reserveTries of those are in vain, the call is doomed and not large.
 	// Nothing is then saved up for reserveRest times as long as the last took.
-	reserveTries, reserveRest = 2, 8
+	reserveTries, reserveRest = 3, 8
 	// failFastWait is how long HoldFailFast lets a call wait for a first probe.
 	failFastWait = 250 * time.Millisecond
 )
@@ -46,6 +46,9 @@ const (
 	// minVariety is how many branches, or credentials, must fail before a hold
 	// takes in the ones that haven't.
 	minVariety = 5
+	// A small pool has too few calls for that, so poolVariety branches do once a
+	// stall has lasted poolStall. Any branch with a crowd has its own hold by then.
+	poolVariety, poolStall = 3, 2 * stallTime
 	// minOverlaps failures beside another call's show a crowd. One may be a call
 	// and the call nested in it.
 	minOverlaps = 2
@@ -170,8 +173,8 @@ const (
 	firstRest, restGrowth, longestRest = 40 * time.Second, 4, wait.Cycle
 	// It measures over its last measureTime, when the most processes are resting too.
 	measureTime = 10 * time.Second
-	// Its backlog leaves about as fast as it came, and at most releaseGap apart.
-	releaseGap = 50 * time.Millisecond
+	// Its backlog leaves about as fast as it came, and at most maxReleaseGap apart.
+	maxReleaseGap = 50 * time.Millisecond
 )
 
 // The queue.
