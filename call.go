@@ -111,11 +111,11 @@ func (c *Call) override(o *overrides) {
 }
 
 // pass admits a first attempt without a Call, if it needs nothing from one.
-func (r *Retrier) pass(ctx context.Context, set *settings, host string) (gate.Pass, bool) {
+func (r *Retrier) pass(ctx context.Context, set *settings, verb, host, method string) (gate.Pass, bool) {
 	if r.observed || r.refresh != nil || !set.plain || layer.Of(ctx) != nil || layer.Previous(ctx, nil) > 0 {
 		return gate.Pass{}, false
 	}
-	return r.gate.Pass(host)
+	return r.gate.Pass(verb, host, method)
 }
 
 // adopt makes a call that has just begun take over an attempt that had a pass.

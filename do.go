@@ -27,7 +27,7 @@ func (r *Retrier) Do(ctx context.Context, fn func(ctx context.Context) error, op
 	if len(opts) == 0 && ctx.Err() == nil {
 		r := cmp.Or(r, unshared)
 		if set := r.settingsFor(Func, "", "", ""); set.mark == unmarked {
-			if pass, ok := r.pass(ctx, set, ""); ok {
+			if pass, ok := r.pass(ctx, set, "", "", ""); ok {
 				first := &layer.FirstAttempt{Context: ctx}
 				if err := fn(first); err != nil || pass.Watched() {
 					return r.loop(ctx, fn, nil, first, err)

@@ -21,7 +21,7 @@ func (e privateEngine) Pass(ctx context.Context, verb, host, method string) (gat
 	if verb == "" {
 		protocol = GRPC
 	}
-	return e.r.pass(ctx, e.r.settingsFor(protocol, verb, host, method), host)
+	return e.r.pass(ctx, e.r.settingsFor(protocol, verb, host, method), verb, host, method)
 }
 
 func (privateEngine) Adopt(c Call) Call {

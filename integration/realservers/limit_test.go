@@ -23,7 +23,6 @@ var (
 	jobs    = flag.Int64("jobs", 1000, "jobs for each client of limit_req")
 	workers = flag.Int("workers", 50, "workers for each client of limit_req")
 	rate    = flag.Int("rate", 50, "requests a second that limit_req allows")
-	quiet   = flag.Bool("quiet", false, "the machine has nothing else to do, so hold limit_req's refusals to a third of the peer's")
 	peerFor = flag.Duration("peer-for", 33*time.Second, "when to stop the peer, which can need many minutes")
 )
 
@@ -155,13 +154,11 @@ func TestLimitReqRefusesUsLessOftenThanRetryablehttp(t *testing.T) {
 		name := fmt.Sprintf("limit_req %s; %s", c.burst, c.status)
 		t.Logf("%s\n\tretry:         %v\n\tretryablehttp: %v", name, &c.ours, &c.peers)
 		assert.Equal(t, *jobs, c.ours.served.Load(), name)
+		if c.status == "" {
+			continue // 503s between successes are left to plain backoff.
+		}
 		ours, peers = ours+c.ours.refused.Load(), peers+c.peers.refused.Load()
 	}
-	t.Logf("in all, %d refusals against %d", ours, peers)
-	assert.Less(t, ours, peers)
-	// On a busy machine the workers start too far apart to be refused in a run.
-	// Against a large burst no hold may start then, and we do as the peer does.
-	if *quiet {
-		assert.LessOrEqual(t, 3*ours, peers)
-	}
+	t.Logf("with 429, %d refusals against %d", ours, peers)
+	assert.LessOrEqual(t, 2*ours, peers)
 }

@@ -94,17 +94,14 @@ func (g *Gate) newTarget(name string) *target {
 // Pass admits a first attempt without a Ticket.
 type Pass struct{ target *target }
 
-// Pass counts a call to the host and reports true, if nothing could delay it.
-// g may be nil.
-func (g *Gate) Pass(host string) (Pass, bool) {
+// Pass counts a call and charges it to its limits, and reports true, if nothing
+// delays it and it holds nothing that must be released. g may be nil.
+func (g *Gate) Pass(verb, host, path string) (Pass, bool) {
 	if g == nil {
 		return Pass{}, true
 	}
-	if g.limiter != nil {
-		return Pass{}, false
-	}
 	t := g.targets.get(host)
-	if t.active() {
+	if t.active() || g.limiter != nil && !g.limiter.TryCharge(g.room, verb, host, path) {
 		return Pass{}, false
 	}
 	t.calls.Add(1)

@@ -20,6 +20,7 @@ import (
 // has spent nothing.
 type Limiter struct {
 	limits    []declared
+	capped    Set // those with InFlight
 	store     quota.Store
 	onStore   func(error)
 	storeDown atomic.Bool
@@ -76,7 +77,9 @@ func New(limits []quota.Limit, store quota.Store, onStore func(error)) (*Limiter
 		if err != nil {
 			return nil, fmt.Errorf("%s[%d].%w", "Limits", i, err)
 		}
-		d.bit = 1 << i
+		if d.bit = 1 << i; d.InFlight > 0 {
+			l.capped |= d.bit
+		}
 		l.limits = append(l.limits, d)
 	}
 	return l, nil
@@ -114,6 +117,28 @@ func (l *Limiter) Acquire(c *wait.Caller, limits, within Set, cost int64) (Set, 
 		}
 	}
 	return l.await(c, d, now, short)
+}
+
+// TryCharge is Acquire for the commonest call: it has no key or cost, and its
+// limits are local counts with room that nobody waits for. It does nothing otherwise.
+func (l *Limiter) TryCharge(room *wait.Room, verb, host, path string) bool {
+	limits := l.Match("", verb, host, path)
+	if limits == 0 || limits&l.capped != 0 || l.store != nil {
+		return limits == 0
+	}
+	now := room.Now()
+	l.mu.Lock()
+	free := len(l.queues) == 0
+	for set := limits; set != 0 && free; set &= set - 1 {
+		limit := l.first(set)
+		limit.window.expire(now)
+		free = limit.window.used < limit.Count
+	}
+	for set := limits; set != 0 && free; set &= set - 1 {
+		l.first(set).window.add(now, 1)
+	}
+	l.mu.Unlock()
+	return free
 }
 
 // take charges the attempt to all of its limits or to none. It gives up the
