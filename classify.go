@@ -117,7 +117,7 @@ func (r *Retrier) readWithin(f policy.Failure, chosen *actions, heard *Error) re
 	}
 	if stated != nil {
 		f.Wait, got.asked = max(f.Wait, stated.wait), true
-		f.Final = false
+		f.Final, f.Transient = false, true
 	}
 	if marks.permanent && f.Unrecognized && got.inner == nil {
 		f.Cause, f.Advice = "The function marked its error permanent", "Read the error"

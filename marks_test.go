@@ -90,13 +90,14 @@ func TestPollingStartsNoHold(t *testing.T) {
 		for i := range 50 {
 			jobs.Go(func() {
 				ready := time.Now().Add(time.Duration(60+3*i) * time.Second)
-				assert.NoError(t, r.Do(t.Context(), func(context.Context) error {
+				err := r.Do(t.Context(), func(context.Context) error {
 					if time.Now().Before(ready) {
 						return retry.After(interval, errors.New("not ready"))
 					}
 					return nil
-				}, retry.Method("poll")))
+				}, retry.Method("poll"))
 				assert.LessOrEqual(t, time.Since(ready), interval+time.Second)
+				assert.NoError(t, err)
 			})
 		}
 		time.Sleep(50 * time.Second)

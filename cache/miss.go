@@ -74,6 +74,7 @@ func (c *Cache[V]) usable(e *entry[V]) bool { return e != nil && e.err == nil &&
 
 // passing reports whether err says that the quota is spent, the server is down or time ran out.
 func (c *Cache[V]) passing(err error) bool {
-	code := c.retrier.Classify(err).Code
-	return code == codes.ResourceExhausted || code == codes.Unavailable || code == codes.DeadlineExceeded
+	f := c.retrier.Classify(err)
+	return f.Code == codes.ResourceExhausted || f.Code == codes.Unavailable || f.Code == codes.DeadlineExceeded ||
+		f.Code == codes.Unknown && f.Transient // It is marked with retry.After.
 }

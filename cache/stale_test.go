@@ -42,7 +42,8 @@ func TestServesStaleOnlyForPassingFailures(t *testing.T) {
 			assert.Equal(t, code, status.Code(get(t.Context(), c, fails(status.Error(code, ""))).err))
 		}
 		assert.Equal(t, answer{value: "old"}, get(within(t, time.Second), c, hangs))
-		assert.EqualValues(t, 4, c.Stats().Stale)
+		expect(t, "old", c, fails(retry.After(time.Second, errors.New("busy"))))
+		assert.EqualValues(t, 5, c.Stats().Stale)
 
 		time.Sleep(time.Hour)
 		assert.Equal(t, answer{err: errUnavailable}, get(t.Context(), c, fails(errUnavailable)))

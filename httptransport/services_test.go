@@ -79,7 +79,7 @@ func TestGraphQLRateLimitInA200(t *testing.T) {
 					assert.Equal(t, c.first, string(body))
 					return
 				}
-				assert.JSONEq(t, data, string(body))
+				require.JSONEq(t, data, string(body))
 				assert.InDelta(t, c.wait.Seconds()+0.5, server.Gaps()[0].Seconds(), 0.5)
 			})
 		})

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -67,7 +68,7 @@ func (s *service) describe(page *strings.Builder) {
 	for _, sign := range s.signs {
 		row(sign.describe(), sign.means.describe()+when(sign.reported, " †"))
 	}
-	for _, c := range append(s.counters[:len(s.counters):len(s.counters)], s.buckets...) {
+	for _, c := range slices.Concat(s.counters, s.buckets) {
 		row(fmt.Sprintf("`%s`, `%s` and %s", c.remaining, c.limit, anyOf(c.resets)),
 			when(c.kind == RequestWindow, "What is left of a window")+when(c.kind != RequestWindow, "What is left of a bucket of "+c.name))
 	}

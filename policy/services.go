@@ -38,7 +38,7 @@ var services = []service{
 			{ends: []string{"/responses", "/responses/input_tokens", "/moderations", "/completions", "/embeddings"}, header: "User-Agent", value: "OpenAI/"},
 		},
 		signs: []sign{
-			{statuses: []int{http.StatusConflict}, header: "Openai-Version", means: effects{transient: true}},
+			{statuses: []int{http.StatusConflict}, header: "Openai-Version", means: effects{transient: true}, reported: true},
 			{words: []string{"insufficient_quota"}, means: effects{code: codes.ResourceExhausted, shortage: allotmentSpent}, reported: true},
 			{test: asksMoreThanLimit, about: "a message such as `Limit 30000, Requested 35064`", means: effects{shortage: tooLarge}, reported: true},
 		},
@@ -56,7 +56,7 @@ var services = []service{
 		},
 		signs: []sign{
 			{statuses: []int{529}, means: effects{code: codes.Unavailable, refused: true}},
-			{statuses: []int{http.StatusConflict}, header: "Anthropic-Organization-Id", means: effects{transient: true}},
+			{statuses: []int{http.StatusConflict}, header: "Anthropic-Organization-Id", means: effects{transient: true}, reported: true},
 			{words: []string{"rate_limit_error"}, means: rateLimit},
 			{words: []string{"overloaded_error"}, means: effects{code: codes.Unavailable}},
 		},
@@ -86,7 +86,7 @@ var services = []service{
 		},
 		tools: []string{"search_documents", "get_documents", "answer_query"},
 		signs: []sign{
-			{words: []string{"userRateLimitExceeded"}, means: rateLimit},
+			{words: []string{"userRateLimitExceeded"}, means: rateLimit, reported: true},
 			{test: statesZeroLimit, about: "a named quota, and `limit: 0` in the message", means: effects{shortage: zeroQuota}, reported: true},
 		},
 	},
@@ -136,7 +136,7 @@ var services = []service{
 		name:   "Stripe",
 		source: "stripe-go. `Stripe-Should-Retry` is among the rows for many services",
 		// It is the stored answer to an earlier request with the same Idempotency-Key.
-		signs: []sign{{header: "Idempotent-Replayed", value: "true", means: effects{final: true}}},
+		signs: []sign{{header: "Idempotent-Replayed", value: "true", means: effects{final: true}, reported: true}},
 	},
 	{name: "Slack", source: "slack-go, which Slack does not publish. Its 429 with `Retry-After` needs no row", reported: true},
 	{

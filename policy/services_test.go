@@ -125,6 +125,11 @@ type (
 	}
 )
 
+type domainError string
+
+func (domainError) Error() string  { return "failed" }
+func (e domainError) Code() string { return string(e) }
+
 func (e halfMadeError) StatusCode() int { return e.resp.StatusCode }
 
 func TestErrorsAreReadByTheirShape(t *testing.T) {
@@ -136,6 +141,7 @@ func TestErrorsAreReadByTheirShape(t *testing.T) {
 		{&kubernetesError{ErrStatus: kubernetesStatus{Code: 429, Details: &struct{ RetryAfterSeconds int32 }{4}}}, throttled(4 * time.Second)},
 		{&stripeError{HTTPStatusCode: 402, Code: "card_declined"}, verdict{code: codes.FailedPrecondition}},
 		{&stripeError{HTTPStatusCode: 400, Code: "rate_limit"}, throttled(0)},
+		{domainError("not_found"), verdict{code: codes.NotFound}},
 		{&slackError{RetryAfter: time.Minute}, verdict{code: codes.ResourceExhausted, wait: time.Minute}},
 		{&mysqlError{SQLState: [5]byte([]byte("23000"))}, verdict{code: codes.FailedPrecondition}},
 	} {
@@ -147,6 +153,7 @@ func TestErrorsAreReadByTheirShape(t *testing.T) {
 	for i, err := range []error{
 		&textproto.Error{Code: 450}, &mysqlError{SQLState: [5]byte([]byte("HY000"))}, &stripeError{}, &slackError{}, halfMadeError{},
 		&responseError{}, &responseError{Response: &http.Response{StatusCode: http.StatusOK}}, errors.New("HTTP 400"),
+		domainError("internal"), domainError("E42"),
 	} {
 		assert.True(t, policy.FromError(err).Unrecognized, "case %d", i)
 	}

@@ -33,7 +33,7 @@ func (w *walk) readShape(err error) (known bool) {
 
 // readHTTPShape puts together as much of the response as the error kept.
 func (w *walk) readHTTPShape(err error, fields reflect.Value) bool {
-	resp := responseIn(fields)
+	resp := responseIn(fields) //nolint:bodyclose // It is the error's.
 	code := statusIn(err, fields)
 	if code == 0 && resp != nil {
 		code = resp.StatusCode
@@ -161,7 +161,7 @@ func waitIn(fields reflect.Value) time.Duration {
 	}
 	// go-github's refusal has a response with no headers.
 	reset, ok := as[time.Time](field(structOf(field(structOf(field(fields, "Rate")), "Reset")), "Time"))
-	if resp := responseIn(fields); ok && resp != nil && len(resp.Header) == 0 {
+	if resp := responseIn(fields); ok && resp != nil && len(resp.Header) == 0 { //nolint:bodyclose // It is the error's.
 		return max(time.Until(reset), time.Millisecond)
 	}
 	return 0

@@ -22,10 +22,6 @@ func (w *walk) readRPCShape(err error) bool {
 	if code == codes.OK {
 		return false
 	}
-	// Both give a code to the client's own failures, which the cause describes better.
-	if cause := errors.Unwrap(err); cause != nil && w.read(cause) {
-		return true
-	}
 	st := &spb.Status{Code: int32(code)} //nolint:gosec // It is below 17.
 	var (
 		header http.Header
@@ -50,6 +46,14 @@ func (w *walk) readRPCShape(err error) bool {
 		if e.Meta("http_error_from_intermediary") == "true" {
 			bare, _ = strconv.Atoi(e.Meta("status_code"))
 		}
+	default: // From anyone else, these two words say only that the cause is not known.
+		if code == codes.Unknown || code == codes.Internal {
+			return false
+		}
+	}
+	// Both give a code to the client's own failures, which the cause describes better.
+	if cause := errors.Unwrap(err); cause != nil && w.read(cause) {
+		return true
 	}
 	if bare >= http.StatusBadRequest {
 		w.Failure = readResponse(bare, header, clip(body), time.Now)

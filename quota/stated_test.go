@@ -131,9 +131,9 @@ func slidingWindow() tokenLimit {
 		for len(charges) > 0 && !time.Now().Before(charges[0].ends) {
 			charges = charges[1:]
 		}
-		for i := len(charges) - 1; i >= 0; i-- {
-			if used += charges[i].cost; used+cost > tokensPerMinute && wait == 0 {
-				wait = time.Until(charges[i].ends)
+		for _, c := range slices.Backward(charges) {
+			if used += c.cost; used+cost > tokensPerMinute && wait == 0 {
+				wait = time.Until(c.ends)
 			}
 		}
 		if wait == 0 {

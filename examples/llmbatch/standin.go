@@ -72,7 +72,7 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if delay, ok := s.admit(w, float64(tokens)); ok {
 		select {
 		case <-time.After(delay):
-			fmt.Fprintf(w, `{"choices":[{"message":{"role":"assistant","content":"Because."}}],"usage":{"total_tokens":%d}}`, tokens) //nolint:gosec // It is a number.
+			fmt.Fprintf(w, `{"choices":[{"message":{"role":"assistant","content":"Because."}}],"usage":{"total_tokens":%d}}`, tokens)
 		case <-r.Context().Done():
 		}
 	}
