@@ -9,24 +9,11 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/retry/retry/internal/gate"
 	"github.com/retry/retry/internal/hold"
+	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
 )
-
-func (r *Retrier) newGate(cfg *Config) (*gate.Gate, error) {
-	return gate.New(gate.Config{
-		Hold:          cfg.Hold,
-		Limits:        cfg.Limits,
-		LimitStore:    cfg.LimitStore,
-		Budget:        cfg.Budget,
-		MaxTargets:    cfg.MaxTargets,
-		MaxWaiters:    cfg.MaxWaiters,
-		MaxStatedWait: r.maxStatedWait,
-		Clock:         r.clock,
-	}, gateObserver{r})
-}
 
 // refuse ends a call that the gate did not admit.
 func (c *Call) refuse(ctx context.Context, err error) *Error {
@@ -65,7 +52,7 @@ func (c *Call) report(got *reading, action policy.Action) {
 	switch {
 	case got.Code == codes.Canceled || got.inner != nil && got.inner.Err == nil || c.ctx.Err() != nil && got.Fate != policy.Refused:
 		signal, retryable = hold.Silent, false
-	case action == policy.Stop || got.Wait > c.retrier.maxStatedWait:
+	case action == policy.Stop || got.Wait > c.config.maxStatedWait:
 		// Each caller should get such an answer for itself, and at once.
 		signal = hold.Served
 	case got.Code == codes.ResourceExhausted:
@@ -91,26 +78,33 @@ func (c *Call) forgiveProbe() {
 }
 
 // gateObserver turns changes in the shared state into events.
-type gateObserver struct{ *Retrier }
+type gateObserver struct{ r *Retrier }
 
 func (o gateObserver) HoldStarted(target, verb, prefix string, last policy.Failure) {
-	o.observe(Event{Kind: EventHoldStart, Target: target, Verb: verb, Method: prefix, Failure: last})
+	o.observe(context.Background(), Event{Kind: EventHoldStart, Target: target, Verb: verb, Method: prefix, Failure: last})
 }
 
 func (o gateObserver) HoldEnded(target, verb, prefix string, lasted time.Duration) {
-	o.observe(Event{Kind: EventHoldEnd, Target: target, Verb: verb, Method: prefix, Wait: lasted})
+	o.observe(context.Background(), Event{Kind: EventHoldEnd, Target: target, Verb: verb, Method: prefix, Wait: lasted})
 }
 
 func (o gateObserver) StoreChanged(err error) {
 	if err == nil {
-		o.observe(Event{Kind: EventStoreUp})
+		o.observe(context.Background(), Event{Kind: EventStoreUp})
 	} else {
-		o.observe(Event{Kind: EventStoreDown, Failure: policy.Failure{Err: err}})
+		o.observe(context.Background(), Event{Kind: EventStoreDown, Failure: policy.Failure{Err: err}})
 	}
 }
 
-func (o gateObserver) observe(e Event) {
-	if o.observed {
-		o.emit(context.Background(), e)
+func (o gateObserver) WaitStarted(ctx context.Context, who wait.Who, w quota.Wait) {
+	o.observe(ctx, Event{
+		Kind: EventWait, Protocol: Protocol(who.Protocol), Target: who.Target, Verb: who.Verb, Method: who.Path,
+		Attempt: who.Attempts, Wait: w.Left, For: w,
+	})
+}
+
+func (o gateObserver) observe(ctx context.Context, e Event) {
+	if config := o.r.config(); config.observed {
+		config.emit(ctx, e)
 	}
 }

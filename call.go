@@ -9,6 +9,7 @@ import (
 	"github.com/retry/retry/internal/gate"
 	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
 )
 
 // Call is the retry engine, stepped by an adapter through one call. Only
@@ -35,7 +36,7 @@ import (
 // It may be moved by copying, and is not safe for concurrent use.
 type Call struct {
 	ctx      context.Context
-	retrier  *Retrier
+	config   *compiled
 	settings *settings
 	request  Request
 	protocol Protocol
@@ -62,7 +63,7 @@ type Call struct {
 
 	// The next attempt is due wait after failedAt.
 	failedAt time.Time
-	wait     time.Duration
+	wait     quota.Wait
 	sleeper  sleeper
 
 	timeout, maxTimeout       time.Duration
@@ -73,18 +74,16 @@ type Call struct {
 // Begin starts a call on a zero Call. r may be nil.
 func (c *Call) Begin(ctx context.Context, r *Retrier, t *Target) {
 	s := layer.Of(ctx)
-	c.begin(ctx, r, t, s, overridesOf(s))
+	c.begin(ctx, r.config(), t, s, overridesOf(s))
 }
 
-func (c *Call) begin(ctx context.Context, r *Retrier, t *Target, s *layer.Scope, o *overrides) {
-	if r == nil {
-		r = unshared
-	}
+func (c *Call) begin(ctx context.Context, r *compiled, t *Target, s *layer.Scope, o *overrides) {
 	set := r.settingsFor(t.Protocol, t.Verb, t.Host, t.Method)
-	c.ctx, c.retrier, c.settings = ctx, r, set
+	c.ctx, c.config, c.settings = ctx, r, set
 	c.protocol, c.request, c.streaming = t.Protocol, t.Request, t.Streaming
 	c.limit, c.actions, c.mark, c.mask = set.maxAttempts, &set.actions, set.mark, set.mask
 	c.ticket.Host, c.ticket.Verb, c.ticket.Path, c.ticket.Cost = t.Host, t.Verb, t.Method, 1
+	c.ticket.Protocol = string(t.Protocol)
 	c.ticket.Caller, c.ticket.Schedule, c.ticket.Unheld = t.Request, &set.schedule, t.Unheld
 	c.nest(s)
 	if o != noOverrides {
@@ -111,7 +110,7 @@ func (c *Call) override(o *overrides) {
 }
 
 // pass admits a first attempt without a Call, if it needs nothing from one.
-func (r *Retrier) pass(ctx context.Context, set *settings, verb, host, method string) (gate.Pass, bool) {
+func (r *compiled) pass(ctx context.Context, set *settings, verb, host, method string) (gate.Pass, bool) {
 	if r.observed || r.refresh != nil || !set.plain || layer.Of(ctx) != nil || layer.Previous(ctx, nil) > 0 {
 		return gate.Pass{}, false
 	}
@@ -134,15 +133,15 @@ func (c *Call) Next() (context.Context, error) {
 		return nil, err
 	}
 	c.attempts++
-	if c.retrier.refresh != nil {
-		c.credentials.sentAfter = c.retrier.refreshes.Ended()
+	if c.config.refresh != nil {
+		c.credentials.sentAfter = c.config.refreshes.Ended()
 	}
 	ctx := c.ctx
 	if c.timeout > 0 {
 		ctx = c.startTimeout()
 	}
 	ctx = c.enterAttempt(ctx)
-	if c.retrier.observed {
+	if c.config.observed {
 		c.emit(Event{Kind: EventAttempt, Timeout: c.timeout})
 	}
 	return ctx, nil
@@ -158,7 +157,7 @@ func (c *Call) Succeed() {
 	if c.nesting.outer != nil {
 		c.tellOfSuccess()
 	}
-	if c.retrier.observed {
+	if c.config.observed {
 		c.emit(Event{Kind: EventSuccess})
 	}
 }
@@ -178,7 +177,7 @@ func (c *Call) End() {
 func (c *Call) Context() context.Context { return c.ctx }
 
 // Now returns the time on the Retrier's clock.
-func (c *Call) Now() time.Time { return c.retrier.clock.Now() }
+func (c *Call) Now() time.Time { return c.config.clock.Now() }
 
 // FieldMask returns the mask to send, in the spelling of the fields parameter
 // and in that of x-goog-fieldmask. Both are empty if there is none.
@@ -206,7 +205,7 @@ func (c *Call) Resume(ctx context.Context) {
 func (c *Call) emit(e Event) {
 	e.Protocol, e.Target, e.Attempt = c.protocol, cmp.Or(c.ticket.Key, c.ticket.Host), c.attempts
 	e.Verb, e.Method = c.ticket.Verb, c.ticket.Path
-	c.retrier.emit(c.ctx, e)
+	c.config.emit(c.ctx, e)
 }
 
 // Previous returns what the running attempt should tell its server in the header

@@ -47,7 +47,7 @@ func (e *waitError) Unwrap() error { return e.error }
 // Classify returns r's reading of err: the library's own, amended by
 // Config.Classify, [Permanent] and [After].
 func (r *Retrier) Classify(err error) policy.Failure {
-	return cmp.Or(r, unshared).read(policy.FromError(err)).Failure
+	return r.config().read(policy.FromError(err)).Failure
 }
 
 // reading is a failure and what its error says beyond the code.
@@ -61,22 +61,22 @@ type reading struct {
 	ended Reason
 }
 
-func (r *Retrier) read(f policy.Failure) reading { return r.readWithin(f, nil, nil) }
+func (r *compiled) read(f policy.Failure) reading { return r.readWithin(f, nil, nil) }
 
 // read also takes in what the calls nested in the attempt said through its context.
 func (c *Call) read(f policy.Failure) reading {
 	if c.protocol != Func {
-		return c.retrier.read(f)
+		return c.config.read(f)
 	}
 	var heard *Error
 	if a := c.nesting.current; a != nil {
 		heard, _ = a.Failed.Load().(*Error)
 	}
-	return c.retrier.readWithin(f, c.actions, heard)
+	return c.config.readWithin(f, c.actions, heard)
 }
 
 // readWithin takes the actions of a function and its latest nested failure, or nils.
-func (r *Retrier) readWithin(f policy.Failure, chosen *actions, heard *Error) reading {
+func (r *compiled) readWithin(f policy.Failure, chosen *actions, heard *Error) reading {
 	err, rolledBack := f.Err, f.RolledBack
 	var (
 		got    reading

@@ -77,9 +77,12 @@ type Config struct {
 
 	// OnEvent is called for every [Event], from many goroutines. It must not block.
 	OnEvent func(ctx context.Context, e Event)
-	// Logger gets retries and give-ups at level Info, holds and store outages
-	// at Warn, and the rest at Debug. The default is no logging.
+	// Logger gets retries, give-ups and waits of a second or more at level Info,
+	// holds and store outages at Warn, and the rest at Debug. The default is no logging.
 	Logger *slog.Logger
+	// LogErrors adds the text of each failure's error to the log, such as a
+	// function's own. It is off by default, as a server may echo a secret there.
+	LogErrors bool
 	// Clock is the source of time. The default is the real one, which also
 	// works under testing/synctest.
 	Clock clock.Clock

@@ -25,7 +25,7 @@ func everySetting() retry.Config {
 	waits := backoff.Exponential{Initial: 1500 * time.Microsecond, Max: time.Minute, Multiplier: 1.3, Jitter: 1, Spread: backoff.Equal}
 	return retry.Config{
 		Backoff: waits, MaxAttempts: retry.Unlimited, MaxElapsed: math.MaxInt64, MaxStatedWait: time.Hour,
-		AttemptTimeout: time.Second, MaxAttemptTimeout: 2 * time.Second, HedgeAfter: time.Microsecond,
+		AttemptTimeout: time.Second, MaxAttemptTimeout: 2 * time.Second, HedgeAfter: time.Microsecond, LogErrors: true,
 		Actions: map[codes.Code]policy.Action{codes.Canceled: policy.Retry, codes.Unavailable: policy.Stop},
 		Rules: []retry.Rule{{
 			Methods: []string{"GET /a,b", "*"}, Protocol: retry.HTTP, Backoff: waits, MaxAttempts: 2, MaxElapsed: 3,

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
 )
 
 // Fail reports that the attempt failed. It never blocks. It returns nil if
@@ -36,9 +37,7 @@ func (c *Call) Fail(f policy.Failure) error {
 
 	switch {
 	case c.refreshFor(&got, below):
-		if c.retrier.observed {
-			c.emit(Event{Kind: EventRetry, Failure: got.Failure})
-		}
+		c.schedule(EventRetry, quota.Wait{Reason: quota.WaitRefresh}, &got.Failure)
 		return nil
 	case c.ctx.Err() != nil:
 		return c.stop(ContextEnded)
@@ -58,7 +57,7 @@ func (c *Call) Fail(f policy.Failure) error {
 		return c.stop(NotReplayable)
 	case c.attempts >= c.limit:
 		return c.stop(AttemptsSpent)
-	case got.Wait > c.retrier.maxStatedWait:
+	case got.Wait > c.config.maxStatedWait:
 		return c.stop(WaitTooLong)
 	case !c.ticket.MayRetry():
 		return c.stop(BudgetSpent)
@@ -68,15 +67,16 @@ func (c *Call) Fail(f policy.Failure) error {
 	if !c.hasTimeFor(wait) {
 		return c.stop(OutOfTime)
 	}
-	c.failedAt, c.wait = c.Now(), wait
 	c.steps++
 	c.ticket.BackOff(wait)
 	if action == policy.RetryLonger {
 		c.timeout = min(saturatingAdd(c.timeout, c.timeout), c.maxTimeout)
 	}
-	if c.retrier.observed {
-		c.emit(Event{Kind: EventRetry, Failure: got.Failure, Wait: wait})
+	next := quota.Wait{Reason: quota.WaitBackoff, Left: wait}
+	if got.Wait > 0 {
+		next.Reason, next.Name = quota.WaitStated, got.Quota.Name
 	}
+	c.schedule(EventRetry, next, &got.Failure)
 	return nil
 }
 
@@ -124,7 +124,7 @@ func (c *Call) stops() (codes uint32) {
 
 // nextWait is the backoff, with any stated wait as its floor.
 func (c *Call) nextWait(stated time.Duration) time.Duration {
-	b, u := c.settings.backoff, c.retrier.rand()
+	b, u := c.settings.backoff, c.config.rand()
 	wait := b.Delay(c.steps, u)
 	if stated > 0 {
 		// Callers who were told the same time must not all come back at it.

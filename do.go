@@ -25,9 +25,9 @@ func Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option)
 // Do is the function [Do] with r's policy and shared state.
 func (r *Retrier) Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option) error {
 	if len(opts) == 0 && ctx.Err() == nil {
-		r := cmp.Or(r, unshared)
-		if set := r.settingsFor(Func, "", "", ""); set.mark == unmarked {
-			if pass, ok := r.pass(ctx, set, "", "", ""); ok {
+		config := r.config()
+		if set := config.settingsFor(Func, "", "", ""); set.mark == unmarked {
+			if pass, ok := config.pass(ctx, set, "", "", ""); ok {
 				first := &layer.FirstAttempt{Context: ctx}
 				if err := fn(first); err != nil || pass.Watched() {
 					return r.loop(ctx, fn, nil, first, err)
@@ -116,5 +116,5 @@ func (c *Call) beginFunc(ctx context.Context, r *Retrier, opts []Option) {
 		applied := o.apply(opts)
 		o = &applied
 	}
-	c.begin(ctx, cmp.Or(r, o.retrier), &Target{Protocol: Func, Method: o.method}, s, o)
+	c.begin(ctx, cmp.Or(r, o.retrier).config(), &Target{Protocol: Func, Method: o.method}, s, o)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/retry/retry/internal/redact"
 	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
 )
 
 // EventKind says what an [Event] reports.
@@ -18,10 +19,13 @@ const (
 	EventAttempt EventKind = "attempt"
 	// EventHedge is EventAttempt for one that runs beside another.
 	EventHedge EventKind = "hedge"
-	// EventRetry reports a Failure and the Wait before the next attempt.
+	// EventRetry reports a Failure, the Wait before the next attempt, and what that is For.
 	EventRetry EventKind = "retry"
 	// EventPoll reports the Wait before a function that polls runs again. See [Progress].
 	EventPoll EventKind = "poll"
+	// EventWait reports that an attempt has begun to wait For a hold or a limit,
+	// and the expected Wait if that is known.
+	EventWait EventKind = "wait"
 	// EventWaited reports the Wait that a hold or a limit has just imposed.
 	EventWaited EventKind = "waited"
 	// EventSuccess reports an attempt that succeeded.
@@ -57,12 +61,13 @@ type Event struct {
 	Attempt int
 	Timeout time.Duration
 	Wait    time.Duration
+	For     quota.Wait
 	// Failure's Err prints with the secrets in any URL masked.
 	Failure policy.Failure
 	Reason  Reason
 }
 
-func (r *Retrier) emit(ctx context.Context, e Event) {
+func (r *compiled) emit(ctx context.Context, e Event) {
 	if e.Failure.Code != 0 {
 		e.Failure = describe(e.Failure)
 	}
@@ -72,11 +77,14 @@ func (r *Retrier) emit(ctx context.Context, e Event) {
 	if e.Verb != "" {
 		e.Method = redact.Path(e.Method)
 	}
+	if r.metrics != nil {
+		r.metrics(ctx, e)
+	}
 	if r.onEvent != nil {
 		r.onEvent(ctx, e)
 	}
 	if level := e.level(); r.logger != nil && r.logger.Enabled(ctx, level) {
-		r.logger.LogAttrs(ctx, level, "retry: "+string(e.Kind), e.attrs()...)
+		r.logger.LogAttrs(ctx, level, "retry: "+string(e.Kind), e.attrs(r.logErrors)...)
 	}
 }
 

@@ -44,7 +44,7 @@ func TestLoggerReportsRetriesAndGiveUps(t *testing.T) {
 
 		lines := bytes.Split(bytes.TrimSpace(out.Bytes()), []byte("\n"))
 		require.Len(t, lines, 2)
-		assert.Regexp(t, `method="sync\\nall" attempt=1 code=UNAVAILABLE .* wait=3s$`, string(lines[0]))
+		assert.Regexp(t, `method="sync\\nall" attempt=1 code=UNAVAILABLE .* wait=3s for=stated$`, string(lines[0]))
 		assert.Regexp(t, `attempt=2 code=NOT_FOUND .* reason=not_retryable advice="Check the name"$`, string(lines[1]))
 	})
 }

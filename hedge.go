@@ -35,7 +35,7 @@ func Race[T any](ctx context.Context, c *Call, try func(context.Context) (T, *po
 	r.start(ctx, c.ticket.HandOver())
 
 	slow := make(chan struct{}, 1)
-	timer := c.retrier.clock.AfterFunc(c.settings.hedgeAfter, func() { slow <- struct{}{} })
+	timer := c.config.clock.AfterFunc(c.settings.hedgeAfter, func() { slow <- struct{}{} })
 	defer timer.Stop()
 	// notBefore is when the waits stated to failed attempts end.
 	var notBefore time.Time
@@ -51,7 +51,7 @@ func Race[T any](ctx context.Context, c *Call, try func(context.Context) (T, *po
 			}
 			c.attempts++
 			r.start(c.newScope(ctx, layer.Of(ctx), ticket.Lease()), ticket)
-			if c.retrier.observed {
+			if c.config.observed {
 				c.emit(Event{Kind: EventHedge})
 			}
 			if hedges++; hedges < c.settings.maxHedges && c.attempts < c.limit {
@@ -63,7 +63,7 @@ func Race[T any](ctx context.Context, c *Call, try func(context.Context) (T, *po
 			c.ticket = done.ticket // From here on, End releases it.
 			r.judging = done
 			if done.failure != nil && len(r.running) > 0 {
-				got := c.retrier.read(*done.failure)
+				got := c.config.read(*done.failure)
 				// A conflict may be with the attempt that is still running, which has the real answer.
 				if action := c.actionFor(&got); action != policy.Stop || c.isConflict(&got.Failure) {
 					c.remember(&got.Failure)

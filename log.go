@@ -2,8 +2,11 @@ package retry
 
 import (
 	"log/slog"
+	"strings"
+	"time"
 
 	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
 )
 
 func (e *Event) level() slog.Level {
@@ -12,13 +15,17 @@ func (e *Event) level() slog.Level {
 		return slog.LevelWarn
 	case EventRetry, EventGiveUp:
 		return slog.LevelInfo
+	case EventWait:
+		// Short waits are how a limit works, and would flood the log.
+		if e.Wait >= time.Second {
+			return slog.LevelInfo
+		}
 	default:
-		return slog.LevelDebug
 	}
+	return slog.LevelDebug
 }
 
-// attrs leaves out the failure's text, in which a server may echo a secret.
-func (e *Event) attrs() []slog.Attr {
+func (e *Event) attrs(withError bool) []slog.Attr {
 	attrs := make([]slog.Attr, 0, 12)
 	add := func(set bool, attr slog.Attr) {
 		if set {
@@ -36,7 +43,11 @@ func (e *Event) attrs() []slog.Attr {
 	add(f.Cause != "", slog.String("cause", f.Cause))
 	add(f.Quota.Name != "", slog.String("quota", f.Quota.Name))
 	add(e.Wait > 0, slog.Duration("wait", e.Wait))
+	add(e.For.Reason != "" && e.For.Reason != quota.WaitBackoff, slog.String("for", strings.TrimSpace(string(e.For.Reason)+" "+e.For.Name)))
 	add(e.Reason != "", slog.String("reason", string(e.Reason)))
 	add(e.Reason != "" && f.Advice != "", slog.String("advice", f.Advice))
+	if withError && f.Err != nil {
+		attrs = append(attrs, slog.String("error", f.Err.Error()))
+	}
 	return attrs
 }

@@ -122,7 +122,7 @@ func (c *Call) tellOfSuccess() {
 func (c *Call) tellOfFailure(e *Error) {
 	n, h := &c.nesting, &c.history
 	e.unrepeatable = e.Reason == OwnConflict || c.mark == markAtMostOnce && e.Fate != policy.NotSent || h.mayHaveRun && c.runsOnce()
-	c.retrier.marker.Mark(c.ctx, n.scope)
+	c.config.marker.Mark(c.ctx, n.scope)
 	if n.outer == nil {
 		return
 	}

@@ -21,7 +21,8 @@ func (e privateEngine) Pass(ctx context.Context, verb, host, method string) (gat
 	if verb == "" {
 		protocol = GRPC
 	}
-	return e.r.pass(ctx, e.r.settingsFor(protocol, verb, host, method), verb, host, method)
+	config := e.r.config()
+	return config.pass(ctx, config.settingsFor(protocol, verb, host, method), verb, host, method)
 }
 
 func (privateEngine) Adopt(c Call) Call {
@@ -29,8 +30,8 @@ func (privateEngine) Adopt(c Call) Call {
 	return c
 }
 
-func (e privateEngine) NeedsDetails(c Call, code codes.Code) bool {
-	return e.r.classify != nil || e.r.refresh != nil && code == codes.Unauthenticated || c.actions.of[policy.Lookup(code).Code] != policy.Stop
+func (privateEngine) NeedsDetails(c Call, code codes.Code) bool {
+	return c.config.classify != nil || c.config.refresh != nil && code == codes.Unauthenticated || c.actions.of[policy.Lookup(code).Code] != policy.Stop
 }
 
 func (privateEngine) Detach(c Call) (Call, context.CancelFunc) {
@@ -56,6 +57,14 @@ func (privateEngine) AtMaxTimeout(c *Call) bool {
 
 func (e privateEngine) Sleep(ctx context.Context, retries int, stated time.Duration) bool {
 	var s sleeper
-	s.sleep(ctx, e.r.clock, max(e.r.settings.backoff.Delay(retries, e.r.rand()), stated))
+	config := e.r.config()
+	s.sleep(ctx, config.clock, max(config.settings.backoff.Delay(retries, config.rand()), stated))
 	return ctx.Err() == nil
+}
+
+// Observe gives otelretry every event, whatever an update does to Config.OnEvent.
+// It must come before the first call.
+func (e privateEngine) Observe(metrics func(context.Context, Event)) {
+	config := e.r.config()
+	config.metrics, config.observed = metrics, true
 }

@@ -7,6 +7,8 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry/internal/layer"
+	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
 )
 
 // Progress tells the [Do] whose function was given ctx that the function has got
@@ -41,7 +43,7 @@ func (c *Call) poll(got *reading, below nested) error {
 
 	// Pollers that started together must drift apart.
 	const jitterShare = 10
-	wait := saturatingAdd(got.Wait, time.Duration(min(max(c.retrier.rand(), 0), 1)*float64(min(got.Wait/jitterShare, time.Second))))
+	wait := saturatingAdd(got.Wait, time.Duration(min(max(c.config.rand(), 0), 1)*float64(min(got.Wait/jitterShare, time.Second))))
 	if wait == 0 {
 		wait = c.nextWait(0)
 	}
@@ -55,10 +57,7 @@ func (c *Call) poll(got *reading, below nested) error {
 	case !c.hasTimeFor(wait):
 		return c.stop(OutOfTime)
 	}
-	c.failedAt, c.wait = c.Now(), wait
-	if c.retrier.observed {
-		c.emit(Event{Kind: EventPoll, Wait: wait})
-	}
+	c.schedule(EventPoll, quota.Wait{Reason: quota.WaitPoll, Left: wait}, &policy.Failure{})
 	c.attempts = 0 // The next is no retry.
 	return nil
 }

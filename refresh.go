@@ -25,7 +25,7 @@ type credentials struct {
 
 // refreshes reports whether this call's Retrier has a Refresh, and the call is not part of it.
 func (c *Call) refreshes() bool {
-	return c.retrier.refresh != nil && !overridesOf(c.nesting.scope).refreshing
+	return c.config.refresh != nil && !overridesOf(c.nesting.scope).refreshing
 }
 
 // refreshFor starts or joins a refresh if the server has rejected the attempt's
@@ -44,7 +44,7 @@ func (c *Call) refreshFor(got *reading, below nested) bool {
 		credential = c.request.Credential(c.ctx)
 	}
 	// Even a call that can't go again starts one, or such calls would fail for ever.
-	run := c.retrier.refreshes.Join(c.refreshContext(), credential, c.credentials.sentAfter, c.retrier.refresh)
+	run := c.config.refreshes.Join(c.refreshContext(), credential, c.credentials.sentAfter, c.config.refresh)
 
 	// A 401 that is the server's own whole answer shows that a write did not run.
 	safe := c.Repeats(policy.FateUnknown) || got.Answered && c.Repeats(policy.Refused)

@@ -1,19 +1,16 @@
 package retry
 
 import (
-	"cmp"
-	"context"
+	"errors"
 	"fmt"
-	"log/slog"
-	"math/rand/v2"
-	"time"
+	"reflect"
+	"sync"
+	"sync/atomic"
 
-	"github.com/retry/retry/clock"
 	"github.com/retry/retry/internal/gate"
 	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/internal/private"
 	"github.com/retry/retry/internal/refresh"
-	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
 )
 
@@ -22,99 +19,80 @@ import (
 // safe for concurrent use and needs no closing. A nil *Retrier has the default
 // policy and shares nothing.
 type Retrier struct {
-	settings      settings
-	rules         []settings
-	maxStatedWait time.Duration
-	classify      func(policy.Failure) policy.Failure
-	refresh       func(context.Context) error
-	refreshes     *refresh.Group
-	gate          *gate.Gate
-	clock         clock.Clock
-	rand          func() float64
-	onEvent       func(context.Context, Event)
-	logger        *slog.Logger
-	observed      bool
-	marker        *layer.Marker
+	current  atomic.Pointer[compiled]
+	updating sync.Mutex
 	handle
-}
-
-// unshared stands in for a nil Retrier. It has no gate, so its calls learn nothing from each other.
-var unshared = &Retrier{
-	settings:      defaultSettings(),
-	maxStatedWait: defaultMaxStatedWait,
-	clock:         clock.Real{},
-	rand:          rand.Float64,
-	marker:        &layer.Marker{},
 }
 
 // New returns a Retrier, or an error that names the first bad field of cfg.
 func New(cfg Config) (*Retrier, error) {
-	r, err := build(cfg)
-	if err != nil {
-		return nil, fmt.Errorf("retry: Config.%w", err)
+	r := &Retrier{}
+	r.handle = private.NewHandle(privateEngine{r})
+	base := *unshared
+	if cfg.Clock != nil {
+		base.clock = cfg.Clock
+	}
+	base.gate, base.marker, base.refreshes = gate.New(base.clock, gateObserver{r}), &layer.Marker{}, &refresh.Group{}
+	if err := r.install(base, &cfg); err != nil {
+		return nil, err
 	}
 	return r, nil
 }
 
-func build(cfg Config) (*Retrier, error) {
-	r := *unshared
-	r.maxStatedWait = cmp.Or(cfg.MaxStatedWait, r.maxStatedWait)
-	r.classify, r.onEvent, r.logger = cfg.Classify, cfg.OnEvent, cfg.Logger
-	r.refresh, r.refreshes = cfg.Refresh, &refresh.Group{}
-	r.observed = r.onEvent != nil || r.logger != nil
-	r.marker, r.handle = &layer.Marker{}, private.NewHandle(privateEngine{&r})
-	if cfg.Clock != nil {
-		r.clock = cfg.Clock
+// Update changes the policy while calls run. If cfg is bad it changes nothing,
+// and returns an error as [New] does.
+//
+// Limits keep what they have spent and holds stay. Every later attempt keeps to
+// the new Limits, even one that is waiting now. In all else, a call keeps the
+// policy that it began with.
+//
+// A zero field means its default, except that a nil Classify, Refresh, LimitStore,
+// OnEvent, Logger, Clock or Rand keeps its value, as no file can hold those. The
+// Clock can't be changed.
+func (r *Retrier) Update(cfg Config) error {
+	if r == nil || r.current.Load() == nil {
+		return errors.New("retry: Update needs a Retrier from New")
 	}
-	if cfg.Rand != nil {
-		r.rand = cfg.Rand
+	r.updating.Lock()
+	defer r.updating.Unlock()
+	base := *r.current.Load()
+	if cfg.Clock != nil && reflect.ValueOf(cfg.Clock).Comparable() && cfg.Clock != base.clock {
+		return errors.New("retry: Config.Clock differs from the one that the Retrier was made with")
 	}
+	return r.install(base, &cfg)
+}
 
-	err := notNegative("MaxStatedWait", cfg.MaxStatedWait)
+// install configures the gate last, as that takes effect at once.
+func (r *Retrier) install(next compiled, cfg *Config) error {
+	err := next.apply(cfg)
+	if err == nil {
+		err = next.gate.Configure(gate.Config{
+			Hold: cfg.Hold, Limits: cfg.Limits, LimitStore: next.store, Budget: cfg.Budget,
+			MaxTargets: cfg.MaxTargets, MaxWaiters: cfg.MaxWaiters, MaxStatedWait: next.maxStatedWait,
+		})
+	}
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("retry: Config.%w", err)
 	}
-	r.settings, err = r.settings.with(Rule{
-		Backoff:           cfg.Backoff,
-		MaxAttempts:       cfg.MaxAttempts,
-		MaxElapsed:        cfg.MaxElapsed,
-		AttemptTimeout:    cfg.AttemptTimeout,
-		MaxAttemptTimeout: cfg.MaxAttemptTimeout,
-		HedgeAfter:        cfg.HedgeAfter,
-		Actions:           cfg.Actions,
-	})
-	if err != nil {
-		return nil, err
-	}
-	for i, rule := range cfg.Rules {
-		if len(rule.Methods) == 0 {
-			return nil, fmt.Errorf(`%s[%d].Methods is empty; use "*" to match every call`, "Rules", i)
-		}
-		s, err := r.settings.with(rule)
-		if err != nil {
-			return nil, fmt.Errorf("%s[%d].%w", "Rules", i, err)
-		}
-		r.rules = append(r.rules, s)
-	}
-
-	r.gate, err = r.newGate(&cfg)
-	return &r, err
+	r.current.Store(&next)
+	return nil
 }
 
 // Usage returns a snapshot of what the Retrier's calls have done and spent.
 func (r *Retrier) Usage() quota.Usage {
-	if r == nil {
-		return quota.Usage{}
+	if g := r.config().gate; g != nil {
+		return g.Usage()
 	}
-	return r.gate.Usage()
+	return quota.Usage{}
 }
 
-func (r *Retrier) settingsFor(protocol Protocol, verb, host, method string) *settings {
-	for i := range r.rules {
-		rule := &r.rules[i]
-		if (rule.protocol == "" || rule.protocol == protocol) && rule.methods.Match(verb, host, method) {
-			return rule
-		}
+// config returns the policy for a call that begins now. r may be nil.
+func (r *Retrier) config() *compiled {
+	if r == nil {
+		return unshared
 	}
-	return &r.settings
+	if c := r.current.Load(); c != nil {
+		return c
+	}
+	return unshared
 }

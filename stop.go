@@ -80,7 +80,7 @@ func (c *Call) finish(e *Error) *Error {
 		e.final = Unsafe
 	}
 	c.tellOfFailure(e)
-	if c.retrier.observed {
+	if c.config.observed {
 		c.emit(Event{Kind: EventGiveUp, Failure: e.Failure, Reason: e.Reason})
 	}
 	return e

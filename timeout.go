@@ -58,7 +58,7 @@ func (c *Call) startTimeout() context.Context {
 	}
 	t := &attemptTimer{timeout: c.timeout}
 	c.timer = t
-	if _, realTime := c.retrier.clock.(clock.Real); realTime && !c.streaming {
+	if _, realTime := c.config.clock.(clock.Real); realTime && !c.streaming {
 		// A true deadline, which gRPC passes on to the server.
 		t.Context, c.cancelAttempt = context.WithTimeoutCause(c.ctx, c.timeout, errAttemptTimeout)
 		return t.Context
@@ -70,7 +70,7 @@ func (c *Call) startTimeout() context.Context {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.timer, t.running = c.retrier.clock.AfterFunc(c.timeout, t.fire), true
+	t.timer, t.running = c.config.clock.AfterFunc(c.timeout, t.fire), true
 	return t
 }
 
@@ -112,7 +112,7 @@ func (c *Call) Answered() bool {
 // the next restart. Neither extends the attempt beyond limit from now. The
 // function is safe for concurrent use. It is nil if the attempt has no timeout.
 func (c *Call) KeepAlive(limit time.Duration) func(pause bool) {
-	t, now := c.timer, c.retrier.clock
+	t, now := c.timer, c.config.clock
 	switch {
 	case t == nil:
 		return nil

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/retry/retry/clock"
+	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
 )
 
 // awaitTurn waits out the backoff, and then any hold or limit.
@@ -18,26 +20,45 @@ func (c *Call) awaitTurn() error {
 			ctx = abort
 		}
 	}
-	if c.credentials.pending != nil {
-		if err := c.awaitRefresh(ctx); err != nil {
+	if c.wait.Reason != "" {
+		if err := c.awaitScheduled(ctx); err != nil {
 			return err
 		}
-	}
-	if c.wait > 0 {
-		// Counting from the failure keeps a slow hook or a response's Close from lengthening it.
-		c.sleeper.sleep(ctx, c.retrier.clock, c.wait-c.retrier.clock.Since(c.failedAt))
-		c.wait = 0
 	}
 	if ctx.Err() != nil {
 		return c.leave(ctx, nil)
 	}
-	waited, err := c.ticket.Admit(ctx, c.giveUpAt)
-	if waited > 0 && c.retrier.observed {
+	waited, err := c.ticket.Admit(ctx, c.giveUpAt, c.attempts)
+	if waited > 0 && c.config.observed {
 		c.emit(Event{Kind: EventWaited, Wait: waited})
 	}
 	if err != nil {
 		return c.refuse(ctx, err)
 	}
+	return nil
+}
+
+// schedule has the next attempt wait, and says so in an event.
+func (c *Call) schedule(kind EventKind, w quota.Wait, f *policy.Failure) {
+	c.failedAt, c.wait = c.Now(), w
+	if c.config.observed {
+		c.emit(Event{Kind: kind, Failure: *f, Wait: w.Left, For: w})
+	}
+}
+
+func (c *Call) awaitScheduled(ctx context.Context) error {
+	w := c.wait
+	c.wait = quota.Wait{}
+	// Counting from the failure keeps a slow hook or a response's Close from lengthening it.
+	w.Left -= c.config.clock.Since(c.failedAt)
+	if w.Left <= 0 && w.Reason != quota.WaitRefresh {
+		return nil
+	}
+	defer c.ticket.EndWait(c.ticket.StartWait(w))
+	if w.Reason == quota.WaitRefresh {
+		return c.awaitRefresh(ctx)
+	}
+	c.sleeper.sleep(ctx, c.config.clock, w.Left)
 	return nil
 }
 

@@ -234,7 +234,7 @@ func TestStoreHasTheLastWordUntilItFails(t *testing.T) {
 				return next.grants, next.err
 			}),
 			OnEvent: func(_ context.Context, e retry.Event) {
-				if e.Attempt == 0 && e.Kind != retry.EventWaited {
+				if e.Attempt == 0 && e.Kind != retry.EventWait && e.Kind != retry.EventWaited {
 					kinds = append(kinds, e.Kind)
 				}
 			},

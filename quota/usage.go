@@ -1,9 +1,9 @@
 package quota
 
 import (
-"time"
+	"time"
 
-"github.com/retry/retry/policy"
+	"github.com/retry/retry/policy"
 )
 
 // CodeCount is how many gRPC codes there are.

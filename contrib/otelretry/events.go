@@ -82,6 +82,9 @@ func (r *recorder) record(ctx context.Context, e retry.Event) {
 		r.retries.Add(ctx, 1, with(errorType(e.Failure.Code)))
 		r.waits.Record(ctx, e.Wait.Seconds(), with(waitTypeKey.String("backoff")))
 		addSpanEvent(ctx, &e, to)
+	case retry.EventPoll:
+		r.waits.Record(ctx, e.Wait.Seconds(), with(waitTypeKey.String("poll")))
+	case retry.EventWait: // It is measured when it ends.
 	case retry.EventWaited:
 		r.waits.Record(ctx, e.Wait.Seconds(), with(waitTypeKey.String("queue")))
 	case retry.EventGiveUp:

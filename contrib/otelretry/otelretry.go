@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/private"
 )
 
 const defaultMaxTargets = 100
@@ -46,25 +47,26 @@ func WithMaxTargets(n int) Option {
 	return func(c *config) { c.maxTargets = n }
 }
 
+// observable is the part of a Retrier's engine that takes a second OnEvent.
+type observable interface {
+	Observe(func(context.Context, retry.Event))
+}
+
 // New is [retry.New] for a Retrier that reports to OpenTelemetry. cfg.OnEvent is
-// still called.
+// still called, and the reports go on after [retry.Retrier.Update].
 func New(cfg retry.Config, opts ...Option) (*retry.Retrier, error) {
 	m := newMeter(opts)
 	targets := newLabels(m.maxTargets)
 	events := newRecorder(m, targets, cfg.LimitStore != nil)
-	usage := newUsage(m, targets, cfg.Limits)
+	usage := newUsage(m, targets)
 	if m.err != nil {
 		return nil, m.failure()
-	}
-	if own := cfg.OnEvent; own != nil {
-		cfg.OnEvent = func(ctx context.Context, e retry.Event) { events.record(ctx, e); own(ctx, e) }
-	} else {
-		cfg.OnEvent = events.record
 	}
 	r, err := retry.New(cfg)
 	if err != nil {
 		return nil, err
 	}
+	private.EngineOf(r).(observable).Observe(events.record)
 	if err := observe(m, r, func(r *retry.Retrier, o metric.Observer) {
 		usage.observe(o, r.Usage())
 		events.observe(o)

@@ -35,7 +35,7 @@ func TestNoPathReachesAMetricOrASpan(t *testing.T) {
 		require.NotEmpty(t, events)
 		require.NotContains(t, fmt.Sprint(got, events), "SECRET")
 		got.expect(t, 70, "retry.quota.limit", "retry.quota.name=named")
-		got.expect(t, 90, "retry.quota.limit", "retry.quota.name=Limits[1]")
-		got.expect(t, 0, "retry.quota.in_flight", "retry.quota.name=Limits[1]")
+		got.expect(t, 90, "retry.quota.limit", "retry.quota.name=90 per 1h0m0s 2 in flight /hooks/…/…")
+		got.expect(t, 0, "retry.quota.in_flight", "retry.quota.name=90 per 1h0m0s 2 in flight /hooks/…/…")
 	})
 }

@@ -1,9 +1,7 @@
 package otelretry
 
 import (
-	"slices"
-	"strconv"
-	"unicode/utf8"
+	"strings"
 
 	"go.opentelemetry.io/otel/metric"
 
@@ -14,7 +12,6 @@ import (
 type usage struct {
 	meter           *meter
 	targets, quotas *labels
-	declared        []quota.Limit
 
 	holds, waiting, inFlight metric.Int64ObservableUpDownCounter
 	// These are gauges, as processes that share a quota must not be added up.
@@ -22,13 +19,13 @@ type usage struct {
 	utilization metric.Float64ObservableGauge
 }
 
-func newUsage(m *meter, targets *labels, declared []quota.Limit) *usage {
+func newUsage(m *meter, targets *labels) *usage {
 	level, gauge := m.meter.Int64ObservableUpDownCounter, m.meter.Int64ObservableGauge
 	return &usage{
-		meter: m, targets: targets, quotas: newLabels(m.maxTargets), declared: slices.Clone(declared),
+		meter: m, targets: targets, quotas: newLabels(m.maxTargets),
 
 		holds:       instrument(m, level, "retry.hold.active", "{hold}", "Holds that are on."),
-		waiting:     instrument(m, level, "retry.call.waiting", "{call}", "Calls that wait on a hold or a limit."),
+		waiting:     instrument(m, level, "retry.call.waiting", "{call}", "Calls that are waiting to make an attempt."),
 		inFlight:    instrument(m, level, "retry.quota.in_flight", "{attempt}", "Attempts that count against a limit's cap on those in flight."),
 		used:        instrument(m, gauge, "retry.quota.usage", "{unit}", "How much of a quota the current window has taken."),
 		limit:       instrument(m, gauge, "retry.quota.limit", "{unit}", "How much a quota allows in a window."),
@@ -59,11 +56,11 @@ func (u *usage) observeLimits(o metric.Observer, limits []quota.LimitUsage) {
 	type name struct{ target, quota string }
 	// Where several quotas go by one name, the fullest stands for all.
 	fullest := map[name]quota.LimitUsage{}
-	for i, l := range limits {
-		var n name
-		if i >= len(u.declared) {
+	for _, l := range limits {
+		n := name{quota: strings.ToValidUTF8(l.Name, "?")}
+		if !l.Declared {
 			n = name{u.targets.bound(l.Target), u.quotas.bound(l.Name)}
-		} else if n.quota = u.declaredLabel(i, l.Name); u.declared[i].InFlight > 0 {
+		} else if l.MaxInFlight > 0 {
 			o.ObserveInt64(u.inFlight, int64(l.InFlight), u.meter.with(quotaKey.String(n.quota)))
 		}
 		if seen, ok := fullest[n]; l.Count > 0 && (!ok || utilization(l) > utilization(seen)) {
@@ -76,14 +73,6 @@ func (u *usage) observeLimits(o metric.Observer, limits []quota.LimitUsage) {
 		o.ObserveInt64(u.limit, l.Count, with)
 		o.ObserveFloat64(u.utilization, utilization(l), with)
 	}
-}
-
-// declaredLabel passes over a default name that lists paths, as they may hold a secret.
-func (u *usage) declaredLabel(i int, name string) string {
-	if limit := &u.declared[i]; limit.Name == "" && len(limit.Methods) > 0 || !utf8.ValidString(name) {
-		return "Limits[" + strconv.Itoa(i) + "]"
-	}
-	return name
 }
 
 func utilization(l quota.LimitUsage) float64 { return float64(l.Used) / float64(l.Count) }

@@ -8,6 +8,7 @@ package gate
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"hash/maphash"
 	"sync/atomic"
@@ -36,7 +37,6 @@ type Config struct {
 	MaxTargets    int
 	MaxWaiters    int
 	MaxStatedWait time.Duration
-	Clock         clock.Clock
 }
 
 // Observer hears of changes in the shared state, with no lock held.
@@ -44,47 +44,60 @@ type Observer interface {
 	hold.Observer
 	// StoreChanged gets the Store's error when it fails, and nil when it recovers.
 	StoreChanged(err error)
+	WaitStarted(ctx context.Context, who wait.Who, w quota.Wait)
 }
 
 // Gate decides when each attempt may be sent. It is safe for concurrent use.
 type Gate struct {
-	mode    quota.HoldMode
-	budget  quota.Budget
+	rules   atomic.Pointer[rules]
 	room    *wait.Room
-	limiter *limit.Limiter // nil without declared limits
+	limiter limit.Limiter
 	targets targets
 
 	holds       hold.Shared
 	spareStated atomic.Int64
 }
 
-// New returns a Gate, or an error that starts with the name of a bad field.
-func New(cfg Config, observer Observer) (*Gate, error) {
+// rules are the settings that a call keeps from start to end.
+type rules struct {
+	mode   quota.HoldMode
+	budget quota.Budget
+}
+
+// New returns a Gate, which must be configured before its first call.
+func New(c clock.Clock, observer Observer) *Gate {
+	g := &Gate{room: wait.NewRoom(c, observer.WaitStarted)}
+	g.limiter.OnStore = observer.StoreChanged
+	g.holds.Observer, g.holds.Seed = observer, maphash.MakeSeed()
+	g.targets.init(g.newTarget)
+	return g
+}
+
+// Configure applies cfg and keeps what calls have learnt and spent. Its error starts
+// with the name of a bad field, and then nothing has changed. Calls to it must not overlap.
+func (g *Gate) Configure(cfg Config) error {
 	switch {
 	case cfg.Hold > quota.HoldOff:
-		return nil, fmt.Errorf("%s is %d; it must be one of the quota.HoldMode constants", "Hold", cfg.Hold)
+		return fmt.Errorf("%s is %d; it must be one of the quota.HoldMode constants", "Hold", cfg.Hold)
 	case cfg.MaxTargets < 0:
-		return nil, fmt.Errorf("%s is %d; it must not be negative", "MaxTargets", cfg.MaxTargets)
+		return fmt.Errorf("%s is %d; it must not be negative", "MaxTargets", cfg.MaxTargets)
 	case cfg.MaxWaiters < 0:
-		return nil, fmt.Errorf("%s is %d; it must not be negative", "MaxWaiters", cfg.MaxWaiters)
+		return fmt.Errorf("%s is %d; it must not be negative", "MaxWaiters", cfg.MaxWaiters)
 	}
 	if err := validateBudget(cfg.Budget); err != nil {
-		return nil, err
+		return err
 	}
-	limiter, err := limit.New(cfg.Limits, cfg.LimitStore, observer.StoreChanged)
-	if err != nil {
-		return nil, err
+	if err := g.limiter.Set(cfg.Limits, cfg.LimitStore); err != nil {
+		return err
 	}
 	const unbounded = 1 << 26 // So that multiples of it fit an int.
-	most := min(cmp.Or(cfg.MaxTargets, defaultMaxTargets), unbounded)
-	g := &Gate{
-		mode: cfg.Hold, budget: cfg.Budget, limiter: limiter,
-		room:  wait.NewRoom(cfg.Clock, cmp.Or(cfg.MaxWaiters, defaultMaxWaiters), cfg.MaxStatedWait),
-		holds: hold.Shared{Breaker: cfg.Hold == quota.HoldFailFast, MaxHolds: max(most, defaultMaxTargets), Observer: observer, Seed: maphash.MakeSeed()},
-	}
-	g.spareStated.Store(int64(most) * statedPerTarget)
-	g.targets.init(most, g.newTarget)
-	return g, nil
+	most := int64(min(cmp.Or(cfg.MaxTargets, defaultMaxTargets), unbounded))
+	g.rules.Store(&rules{cfg.Hold, cfg.Budget})
+	g.room.SetBounds(cmp.Or(cfg.MaxWaiters, defaultMaxWaiters), cfg.MaxStatedWait)
+	g.holds.Breaker.Store(cfg.Hold == quota.HoldFailFast)
+	g.holds.MaxHolds.Store(max(most, defaultMaxTargets))
+	g.spareStated.Add((most - g.targets.most.Swap(most)) * statedPerTarget)
+	return nil
 }
 
 func (g *Gate) newTarget(name string) *target {
@@ -101,7 +114,7 @@ func (g *Gate) Pass(verb, host, path string) (Pass, bool) {
 		return Pass{}, true
 	}
 	t := g.targets.get(host)
-	if t.active() || g.limiter != nil && !g.limiter.TryCharge(g.room, verb, host, path) {
+	if t.active() || !g.limiter.Empty() && !g.limiter.TryCharge(g.room, verb, host, path) {
 		return Pass{}, false
 	}
 	t.calls.Add(1)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 
+	"github.com/retry/retry/internal/limit"
+
 	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/quota"
 )
@@ -26,7 +28,7 @@ func (t *Ticket) EarnHedge() {
 // HandOver moves the running attempt to a ticket of its own.
 func (t *Ticket) HandOver() Ticket {
 	running := *t
-	t.running, t.flying, t.record = false, 0, nil
+	t.running, t.flying, t.record = false, limit.Places{}, nil
 	return running
 }
 
@@ -41,12 +43,9 @@ func (t *Ticket) Hedge(ctx context.Context) (Ticket, bool) {
 	if !t.MayRetry() || t.struggling(ctx) || !t.target.spendHedge() {
 		return hedge, false
 	}
-	if t.limits != 0 {
-		var refusal *quota.Refusal
-		c := wait.Caller{Ctx: ctx, Room: t.gate.room, Gauge: &t.target.waiting, NoWait: true}
-		if hedge.flying, refusal = t.gate.limiter.Acquire(&c, t.limits, t.Within.caps(t.gate.limiter), t.Cost); refusal != nil {
-			return hedge, false
-		}
+	var refusal *quota.Refusal
+	if hedge.flying, refusal = t.acquire(&wait.Caller{Ctx: ctx, Room: t.gate.room, Gauge: &t.target.waiting, NoWait: true}); refusal != nil {
+		return hedge, false
 	}
 	hedge.failed = true // Like a retry, it is no fresh evidence.
 	hedge.countAttempt()

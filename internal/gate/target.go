@@ -64,7 +64,7 @@ type targets struct {
 	first  atomic.Pointer[target]
 	byName sync.Map // of string to *target
 	count  atomic.Int64
-	most   int64
+	most   atomic.Int64
 	make   func(name string) *target
 	seed   maphash.Seed
 
@@ -73,8 +73,8 @@ type targets struct {
 	sweepAt  atomic.Int64
 }
 
-func (ts *targets) init(most int, newTarget func(name string) *target) {
-	ts.most, ts.make, ts.seed = int64(most), newTarget, maphash.MakeSeed()
+func (ts *targets) init(newTarget func(name string) *target) {
+	ts.make, ts.seed = newTarget, maphash.MakeSeed()
 	ts.unnamed, ts.others = newTarget(""), newTarget(quota.OtherTargets)
 }
 
@@ -95,10 +95,10 @@ func (ts *targets) find(name string) *target {
 	if t, ok := ts.byName.Load(name); ok {
 		return t.(*target)
 	}
-	if ts.count.Load() >= ts.most {
+	if ts.count.Load() >= ts.most.Load() {
 		return ts.others
 	}
-	if ts.count.Add(1) > ts.most {
+	if ts.count.Add(1) > ts.most.Load() {
 		ts.count.Add(-1)
 		return ts.others
 	}
@@ -134,10 +134,10 @@ func (ts *targets) sweep(now wait.Instant) {
 	}
 	ts.sweeping.Lock()
 	defer ts.sweeping.Unlock()
-	full := ts.count.Load() >= ts.most
+	full := ts.count.Load() >= ts.most.Load()
 	for t := range ts.all {
 		calls := t.calls.Load()
-		idle := calls == t.sweptCalls && !t.active() && t.waiting.All.Load() == 0
+		idle := calls == t.sweptCalls && !t.active() && t.waiting.Empty()
 		if t.sweptCalls = calls; full && idle && t != ts.unnamed {
 			ts.first.CompareAndSwap(t, nil)
 			ts.byName.Delete(t.name)

@@ -23,7 +23,7 @@ type Caller interface {
 // each attempt, call Admit and either Succeed or Fail; at last Close it. With a
 // nil Gate it admits everything. It is not safe for concurrent use.
 type Ticket struct {
-	Host, Verb, Path string
+	Protocol, Host, Verb, Path string
 	// Key replaces the host, path and credential as the scope of holds.
 	Key  string
 	Cost int64
@@ -40,9 +40,8 @@ type Ticket struct {
 	failed, running, counted bool
 	gate                     *Gate
 	target                   *target
-	// limits are the declared limits that apply, and flying those whose
-	// in-flight cap the attempt counts against.
-	limits, flying limit.Set
+	rules                    *rules
+	flying                   limit.Places
 	// record is nil until the call meets an active target.
 	record *record
 }
@@ -57,10 +56,7 @@ func (t *Ticket) Open(g *Gate) {
 	if g == nil {
 		return
 	}
-	t.gate, t.target = g, g.targets.get(cmp.Or(t.Key, t.Host))
-	if g.limiter != nil {
-		t.limits = g.limiter.Match(t.Key, t.Verb, t.Host, t.Path)
-	}
+	t.gate, t.rules, t.target = g, g.rules.Load(), g.targets.get(cmp.Or(t.Key, t.Host))
 }
 
 // Adopt takes over a running attempt that was counted already.
@@ -69,13 +65,14 @@ func (t *Ticket) Adopt() { t.running, t.counted = t.gate != nil, true }
 // Admit blocks until an attempt may be sent, and returns how long that took.
 // It does not wait past giveUpAt, unless that is zero. Its error is a
 // [*quota.Refusal], which names what it was waiting for even if ctx ended.
-func (t *Ticket) Admit(ctx context.Context, giveUpAt time.Time) (time.Duration, error) {
+func (t *Ticket) Admit(ctx context.Context, giveUpAt time.Time, attempts int) (time.Duration, error) {
 	if t.gate == nil {
 		return 0, nil
 	}
 	var waited time.Duration
-	if t.limits != 0 || t.target.active() {
+	if !t.gate.limiter.Empty() || t.target.active() {
 		c := wait.Caller{Ctx: ctx, Room: t.gate.room, Gauge: &t.target.waiting, GiveUpAt: giveUpAt, Unsent: !t.counted}
+		c.Who = wait.Who{Protocol: t.Protocol, Target: cmp.Or(t.Key, t.Host), Verb: t.Verb, Path: t.Path, Attempts: attempts}
 		refusal := t.admit(&c)
 		if waited = c.Waited; waited > 0 {
 			t.target.waited.Add(waited.Microseconds())
@@ -108,18 +105,27 @@ func (t *Ticket) admit(c *wait.Caller) (refusal *quota.Refusal) {
 			r.Delay(c.Waited - before)
 		}
 	}
-	if refusal == nil && t.limits != 0 {
+	for refusal == nil {
 		before := c.Waited
-		t.flying, refusal = t.gate.limiter.Acquire(c, t.limits, t.Within.caps(t.gate.limiter), t.Cost)
+		t.flying, refusal = t.acquire(c)
+		charged := c.Waited
+		if refusal == nil && charged > 0 && t.target.stated.Active() && t.holdable() {
+			// A pause may have begun while the call waited for something else.
+			refusal = t.target.stated.AwaitPause(c, t.remember(c.Ctx, t.gate.room.Now()).Credential)
+		}
 		if t.record != nil {
 			t.record.Delay(c.Waited - before)
 		}
-	}
-	if refusal == nil && c.Waited > 0 && t.target.stated.Active() && t.holdable() {
-		// A pause may have begun while the call waited for something else.
-		refusal = t.target.stated.AwaitPause(c, t.remember(c.Ctx, t.gate.room.Now()).Credential)
+		if c.Waited == charged {
+			break
+		}
+		t.Release() // It takes its turn again, or all that were paused would leave at once.
 	}
 	return refusal
+}
+
+func (t *Ticket) acquire(c *wait.Caller) (limit.Places, *quota.Refusal) {
+	return t.gate.limiter.Acquire(c, &limit.Request{Key: t.Key, Verb: t.Verb, Host: t.Host, Path: t.Path, Cost: t.Cost, Within: t.Within.places})
 }
 
 func (t *Ticket) countAttempt() {
@@ -135,7 +141,7 @@ func (t *Ticket) countAttempt() {
 // holdable is false for calls that have nothing to tell them from unrelated ones.
 func (t *Ticket) holdable() bool {
 	targets := &t.gate.targets
-	return !t.Unheld && t.gate.mode != quota.HoldOff && t.target != targets.others && (t.target != targets.unnamed || t.Path != "")
+	return !t.Unheld && t.rules.mode != quota.HoldOff && t.target != targets.others && (t.target != targets.unnamed || t.Path != "")
 }
 
 func (t *Ticket) route() hold.Route {
@@ -168,14 +174,14 @@ func (t *Ticket) Probing() bool { return t.record != nil && t.record.Probing() }
 
 // Learn records the allowance that the running attempt's response stated.
 func (t *Ticket) Learn(ctx context.Context, a policy.Allowance) {
-	if t.gate == nil || t.gate.mode != quota.HoldWait || !t.holdable() {
+	if t.gate == nil || t.rules.mode != quota.HoldWait || !t.holdable() {
 		return
 	}
 	var share limit.Share
 	if t.record != nil {
 		share = t.record.share
 	}
-	if share.Matters(a, t.gate.room.MaxWait) {
+	if share.Matters(a, t.gate.room.MaxWait()) {
 		now := t.gate.room.Now()
 		t.target.stated.Learn(now, t.remember(ctx, now).Credential, t.route().Path, share, a)
 		t.gate.targets.sweep(now)
@@ -188,7 +194,7 @@ func (t *Ticket) Succeed(ctx context.Context) {
 		return
 	}
 	if t.target.debt.Load() != 0 {
-		addWithin(&t.target.debt, -inThousandths(t.gate.budget.TokenRatio), 0, int64(wait.Never))
+		addWithin(&t.target.debt, -inThousandths(t.rules.budget.TokenRatio), 0, inThousandths(t.rules.budget.MaxTokens))
 	}
 	t.Release()
 	if t.running && (t.record != nil || t.target.holds.Active()) {
@@ -204,13 +210,13 @@ func (t *Ticket) Fail(ctx context.Context, f *policy.Failure, signal hold.Signal
 		return
 	}
 	t.target.failures[min(f.Code, quota.CodeCount-1)].Add(1)
-	if budget := t.gate.budget.MaxTokens; budget > 0 && retryable && t.target != t.gate.targets.others {
+	if budget := t.rules.budget.MaxTokens; budget > 0 && retryable && t.target != t.gate.targets.others {
 		addWithin(&t.target.debt, token, 0, inThousandths(budget))
 	}
 	t.Release()
 	// A function has no credential, so only a key says which others share its own.
 	if f.Global && t.holdable() && (t.Caller != nil || t.Key != "") {
-		t.target.stated.Pause(t.gate.room.Now(), t.credential(ctx), f, t.gate.mode == quota.HoldFailFast)
+		t.target.stated.Pause(t.gate.room.Now(), t.credential(ctx), f, t.rules.mode == quota.HoldFailFast)
 	}
 	if t.running && (signal.Failed() || t.record != nil || t.target.holds.Active()) {
 		t.settle(ctx, signal, f)
@@ -247,12 +253,7 @@ func (t *Ticket) BackOff(d time.Duration) {
 }
 
 // Release stops counting the attempt as in flight.
-func (t *Ticket) Release() {
-	if t.flying != 0 {
-		t.gate.limiter.Release(t.flying)
-		t.flying = 0
-	}
-}
+func (t *Ticket) Release() { t.flying.Release() }
 
 // Close abandons any attempt that has no outcome. It may be called again.
 func (t *Ticket) Close() {

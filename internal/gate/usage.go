@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/quota"
 )
 
@@ -21,11 +22,15 @@ func (g *Gate) Usage() quota.Usage {
 			l.Target = t.name
 			stated = append(stated, l)
 		}
-		if tu := t.usage(holds); tu.Calls > 0 {
+		u.Holds = append(u.Holds, holds...)
+		if tu := t.usage(now, len(holds)); tu.Calls > 0 {
 			u.Targets = append(u.Targets, tu)
 		}
 	}
 	slices.SortFunc(u.Targets, func(a, b quota.TargetUsage) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(u.Holds, func(a, b quota.HoldUsage) int {
+		return cmp.Or(cmp.Compare(a.Target, b.Target), cmp.Compare(a.Name, b.Name), cmp.Compare(b.Lasted, a.Lasted))
+	})
 	slices.SortFunc(stated, func(a, b quota.LimitUsage) int {
 		return cmp.Or(cmp.Compare(a.Target, b.Target), cmp.Compare(a.Name, b.Name), cmp.Compare(b.Used, a.Used))
 	})
@@ -36,18 +41,37 @@ func (g *Gate) Usage() quota.Usage {
 	return u
 }
 
-func (t *target) usage(holds int) quota.TargetUsage {
+func (t *target) usage(now wait.Instant, holds int) quota.TargetUsage {
+	waits, unsent := t.waiting.Usage(now)
 	sent := t.calls.Load()
 	u := quota.TargetUsage{
 		Name:     t.name,
-		Calls:    sent + t.unsent.Load() + t.waiting.Unsent.Load(),
+		Calls:    sent + t.unsent.Load() + unsent,
 		Attempts: sent + t.retries.Load(),
 		Waited:   time.Duration(min(t.waited.Load(), math.MaxInt64/1000)) * time.Microsecond,
-		Waiting:  int(t.waiting.All.Load()),
+		Waits:    waits,
 		Holds:    holds,
+	}
+	for _, w := range waits {
+		u.Waiting += w.Calls
 	}
 	for code := range u.Failures {
 		u.Failures[code] = t.failures[code].Load()
 	}
 	return u
+}
+
+// StartWait counts a wait that the call makes by itself, until [Ticket.EndWait].
+func (t *Ticket) StartWait(w quota.Wait) wait.Entry {
+	if t.gate == nil {
+		return wait.Entry{}
+	}
+	return t.target.waiting.Enter(t.gate.room.Now(), w, false)
+}
+
+// EndWait takes the result of StartWait.
+func (t *Ticket) EndWait(e wait.Entry) {
+	if t.gate != nil {
+		t.target.waiting.Leave(e)
+	}
 }

@@ -9,7 +9,7 @@ import (
 
 // admit waits for the call's turn, and returns the time. It gives up the lock meanwhile.
 func (h *hold) admit(lock sync.Locker, c *wait.Caller, call *Call, now wait.Instant) (wait.Instant, *quota.Refusal) {
-	ownFrom, leaveAt := ownTimeFrom(call.since, c.Deadline(now), c.Room.MaxWait), wait.Never
+	ownFrom, leaveAt := ownTimeFrom(call.since, c.Deadline(now), c.Room.MaxWait()), wait.Never
 	if h.breaker {
 		ownFrom, leaveAt = wait.LongAgo, now+failFastWait
 	}
@@ -40,6 +40,10 @@ func (h *hold) admit(lock sync.Locker, c *wait.Caller, call *Call, now wait.Inst
 		h.remove(me)
 		h.dispatch(now)
 	}()
+	c.For = quota.Wait{Reason: quota.WaitHold, Name: h.name, Left: max(nextAt-now, 0)}
+	if nextAt >= wait.Never {
+		c.For.Left = 0
+	}
 	now, result := c.Until(lock, me.Signal, now, func(now wait.Instant) (bool, wait.Instant) {
 		return h.poll(me, now, ownFrom, leaveAt)
 	})

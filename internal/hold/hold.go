@@ -11,12 +11,12 @@ import (
 // hold joins a scope's detector, controller and queue. Its Set's lock guards it.
 // This file has what outcomes do to it, and admit.go what calls do.
 type hold struct {
-	// verb and prefix name the scope in reports.
-	verb, prefix string
-	breaker      bool
-	evidence     *detector
-	control      controller
-	queue        queue
+	// verb and prefix describe the scope in events, and name in usage.
+	verb, prefix, name string
+	breaker            bool
+	evidence           *detector
+	control            controller
+	queue              queue
 
 	// seen and yielding are the controller's state, and yields, as of the last change.
 	seen     state

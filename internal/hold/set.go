@@ -19,9 +19,9 @@ type Observer interface {
 
 // Shared is what the Sets of all targets have in common.
 type Shared struct {
-	// Breaker asks for quota.HoldFailFast.
-	Breaker  bool
-	MaxHolds int
+	// Breaker asks for quota.HoldFailFast in the holds that start from now on.
+	Breaker  atomic.Bool
+	MaxHolds atomic.Int64
 	Observer Observer
 	Seed     maphash.Seed
 
@@ -173,12 +173,12 @@ func (s *Set) settle(now wait.Instant, call *Call, credential uint64, route Rout
 	if covered || tripped == nil {
 		return covered
 	}
-	if s.Shared.holds.Add(1) > int64(s.Shared.MaxHolds) {
+	if s.Shared.holds.Add(1) > s.Shared.MaxHolds.Load() {
 		s.Shared.holds.Add(-1)
 		return false
 	}
 	tripped.hold = &hold{
-		verb: clip(route.Verb), prefix: clip(prefix), breaker: s.Shared.Breaker,
+		verb: clip(route.Verb), prefix: clip(prefix), name: nameOf(route.Verb, prefix), breaker: s.Shared.Breaker.Load(),
 		evidence: &tripped.detector, control: newController(), failedAt: wait.LongAgo,
 	}
 	tripped.hold.settle(now, call, r, f, true)
@@ -199,7 +199,7 @@ func (s *Set) weigh(now wait.Instant, call *Call, key scope, branch uint64, r re
 	}
 	e.fail(now, call, r, branch)
 	varied := (branch == 0 || e.spread(now)) && (key.credential != everyone || e.credentials.enough())
-	return e, varied && e.trips(now, r.signal, s.Shared.Breaker)
+	return e, varied && e.trips(now, r.signal, s.Shared.Breaker.Load())
 }
 
 // Struggling reports whether calls like this one are held or often fail.

@@ -1,6 +1,9 @@
 package hold
 
 import (
+	"strings"
+
+	"github.com/retry/retry/internal/redact"
 	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/quota"
 )
@@ -12,7 +15,7 @@ func (s *Set) add(now wait.Instant, call *Call, key scope) *entry {
 		s.scopes = map[scope]*entry{}
 		s.active.Store(true)
 	}
-	if s.Shared.scopes.Add(1) > int64(s.Shared.MaxHolds)*scopesPerHold && len(s.scopes) >= minScopes {
+	if s.Shared.scopes.Add(1) > s.Shared.MaxHolds.Load()*scopesPerHold && len(s.scopes) >= minScopes {
 		keep := len(s.scopes) / 2
 		for _, weakest := range [...]float64{shareWeight, 1} {
 			s.drop(func(e *entry) bool { return len(s.scopes) > keep && e.share <= weakest && e.last != call })
@@ -32,14 +35,14 @@ func (s *Set) drop(unwanted func(*entry) bool) {
 	}
 }
 
-// Sweep drops what is over. It returns how many holds are on, and the quotas
+// Sweep drops what is over. It returns the holds that are on, and the quotas
 // that the server named to them.
-func (s *Set) Sweep(now wait.Instant) (holds int, named []quota.LimitUsage) {
+func (s *Set) Sweep(now wait.Instant) (holds []quota.HoldUsage, named []quota.LimitUsage) {
 	s.mu.Lock()
 	defer s.unlock()
 	for _, e := range s.scopes {
 		if e.hold != nil && s.review(now, e) {
-			holds++
+			holds = append(holds, quota.HoldUsage{Target: s.Target, Name: e.hold.name, Last: e.hold.last, Lasted: now - e.hold.startedAt})
 			if u, ok := e.hold.usage(); ok {
 				named = append(named, u)
 			}
@@ -50,4 +53,11 @@ func (s *Set) Sweep(now wait.Instant) (holds int, named []quota.LimitUsage) {
 		s.active.Store(false)
 	}
 	return holds, named
+}
+
+func nameOf(verb, prefix string) string {
+	if verb == "" {
+		return clip(prefix)
+	}
+	return strings.TrimSpace(clip(verb) + " " + clip(redact.Path(prefix)))
 }

@@ -121,13 +121,14 @@ func (l *countdown) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) 
 			me.Leave()
 			l.queue.Front.Wake()
 		}()
+		c.For = quota.Wait{Reason: quota.WaitStated, Name: l.name, Left: max(wait.Instant(turn)-now, 0)}
 		now, result := c.Until(lock, me.Signal, now, func(now wait.Instant) (bool, wait.Instant) {
 			if l.queue.Front != me {
 				return false, wait.Never
 			}
 			l.refill(now)
 			next := l.nextRoom()
-			return l.left > 0 || l.retired() || next >= deadline || next-now > c.Room.MaxWait, next
+			return l.left > 0 || l.retired() || next >= deadline || next-now > c.Room.MaxWait(), next
 		})
 		if result == wait.Left {
 			return Share{}, refusal(quota.Limited, policy.Quota{Name: l.name, Limit: l.limit, Period: l.period}, max(l.resetAt-now, 0))

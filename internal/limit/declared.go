@@ -3,12 +3,14 @@ package limit
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry/internal/pattern"
+	"github.com/retry/retry/internal/redact"
 	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
@@ -29,8 +31,13 @@ type declared struct {
 	quota.Limit
 	bit     Set
 	methods pattern.Set
+	// claim is the name in the Store. Unlike Name, it masks nothing.
+	claim string
+	*use
+}
 
-	_        [cacheLine]byte // As in Limiter.
+// use is what a limit has spent. It passes from a limit to the one that replaces it.
+type use struct {
 	window   window
 	inFlight int
 	// sharedUse is the Store's last word on the window, given at sharedAt.
@@ -51,14 +58,22 @@ func declare(l quota.Limit) (declared, error) {
 		return declared{}, fmt.Errorf("%s and Per, or InFlight, must be set", "Count")
 	}
 	methods, err := pattern.Compile(l.Methods)
-	l.Name = cmp.Or(l.Name, describe(&l))
+	claim := cmp.Or(l.Name, describe(&l, l.Methods))
+	l.Name, l.Methods = cmp.Or(l.Name, describe(&l, masked(l.Methods))), slices.Clone(l.Methods)
 	// The server counts a request when it arrives. The margin covers one that
 	// took longer to get there than the request that takes its place.
 	margin := min(l.Per/50, time.Second)
-	return declared{Limit: l, methods: methods, window: window{span: l.Per + margin}}, err
+	return declared{Limit: l, methods: methods, claim: claim, use: &use{window: window{span: l.Per + margin}}}, err
 }
 
-func describe(l *quota.Limit) string {
+func masked(methods []string) (masked []string) {
+	for _, method := range methods {
+		masked = append(masked, redact.Path(method))
+	}
+	return masked
+}
+
+func describe(l *quota.Limit, methods []string) string {
 	var words []string
 	if l.Weighted {
 		words = append(words, "weighted")
@@ -72,7 +87,7 @@ func describe(l *quota.Limit) string {
 	if l.Key != "" {
 		words = append(words, l.Key)
 	}
-	return strings.Join(append(words, l.Methods...), " ")
+	return strings.Join(append(words, methods...), " ")
 }
 
 func (d *declared) charge(cost int64) int64 {

@@ -3,213 +3,150 @@
 package limit
 
 import (
-	"fmt"
 	"math"
-	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/quota"
 )
 
-// Limiter enforces the declared limits. An attempt is charged to all of its
-// limits at once, at the moment that it is let through, so a waiter that leaves
-// has spent nothing.
+// Limiter enforces the declared limits, which may be replaced while calls run.
 type Limiter struct {
-	limits    []declared
-	capped    Set // those with InFlight
-	store     quota.Store
-	onStore   func(error)
+	// OnStore must be set. It is called, with no lock held, with the store's error
+	// when it fails and with nil when it recovers.
+	OnStore func(error)
+
+	// current is nil while there are no limits.
+	current   atomic.Pointer[table]
 	storeDown atomic.Bool
 
-	// The padding keeps writes off the cache line that every call reads.
-	_ [cacheLine]byte
-	// mu guards the rest, and the use of each limit.
-	mu     sync.Mutex
-	queues []*queue
-	// arrivals numbers the waiters of all queues.
-	arrivals uint64
+	_ [cacheLine]byte // As in table.
+	// mu guards the queues of every table, and the use of each limit.
+	mu sync.Mutex
 }
 
-// needs is the limits that apply to an attempt.
-type needs struct {
-	limits Set
-	// within are the in-flight caps that attempts around it count against. It
-	// skips those, or it would wait for its own parent to end.
-	within Set
+// Request is an attempt that asks for room.
+type Request struct {
+	Key, Verb, Host, Path string
+	Cost                  int64
+	// Within are the places of the attempts around it, or nil.
+	Within *Places
 }
 
-// demand is what an attempt asks of the limits.
-type demand struct {
-	needs
-	cost int64
-	// arrival is its number if it is waiting, and otherwise the highest there is.
-	arrival uint64
+// Places are the in-flight caps that an attempt counts against.
+type Places struct {
+	table *table
+	caps  Set
+	outer *Places
 }
 
-// shortage is the limit that stops an attempt, and for how long. The delay is
-// Never if it is for something to happen: an attempt ending, or an earlier
-// waiter going first.
-type shortage struct {
-	limit *declared
-	delay time.Duration
-}
-
-// New returns a Limiter, which is nil if there are no limits, or an error that
-// starts with the name of a bad field. store may be nil. onStore is called, with
-// no lock held, with the store's error when it fails and with nil when it recovers.
-func New(limits []quota.Limit, store quota.Store, onStore func(error)) (*Limiter, error) {
-	switch n := len(limits); {
-	case n == 0:
-		return nil, nil
-	case n > maxLimits:
-		return nil, fmt.Errorf("%s has %d entries; the most is %d", "Limits", n, maxLimits)
+// Inside returns p together with the places of the attempts around it, which may
+// belong to other Limiters.
+func (p Places) Inside(outer *Places) *Places {
+	if p.caps == 0 {
+		return outer
 	}
-	l := &Limiter{store: store, onStore: onStore}
-	for i, limit := range limits {
-		d, err := declare(limit)
-		if err == nil && slices.ContainsFunc(l.limits, func(other declared) bool { return other.Name == d.Name }) {
-			err = fmt.Errorf("%s %q is taken by an earlier limit", "Name", d.Name)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s[%d].%w", "Limits", i, err)
-		}
-		if d.bit = 1 << i; d.InFlight > 0 {
-			l.capped |= d.bit
-		}
-		l.limits = append(l.limits, d)
-	}
-	return l, nil
+	return &Places{p.table, p.caps, outer}
 }
 
-// Match returns the limits that apply to a call.
-func (l *Limiter) Match(key, verb, host, path string) (set Set) {
-	for i := range l.limits {
-		d := &l.limits[i]
-		if (d.Key == "" || d.Key == key) && (len(d.methods) == 0 || d.methods.Match(verb, host, path)) {
-			set |= d.bit
+// Release ends the attempt's time in flight. It may be called again.
+func (p *Places) Release() {
+	if p.caps != 0 {
+		p.release()
+	}
+}
+
+func (p *Places) release() {
+	p.table.mu.Lock()
+	defer p.table.mu.Unlock()
+	p.table.release(p.caps)
+	p.caps = 0
+}
+
+// in returns the caps of t that p and those around it count against.
+func (p *Places) in(t *table) (caps Set) {
+	for ; p != nil; p = p.outer {
+		for set := p.caps; set != 0; set &= set - 1 {
+			held := p.table.first(set).use
+			if i := slices.IndexFunc(t.limits, func(d declared) bool { return d.use == held }); i >= 0 {
+				caps |= t.limits[i].bit
+			}
 		}
 	}
-	return set
+	return caps
 }
 
-// first returns the lowest limit of a set; set &= set-1 steps to the next.
-func (l *Limiter) first(set Set) *declared {
-	return &l.limits[bits.TrailingZeros64(uint64(set))]
-}
+// Empty reports whether there are no limits.
+func (l *Limiter) Empty() bool { return l.current.Load() == nil }
 
-// Acquire waits until the limits have room and charges an attempt to them. It
-// returns those whose in-flight caps the attempt counts against until Release.
-// within are the caps that the attempts around it count against.
-func (l *Limiter) Acquire(c *wait.Caller, limits, within Set, cost int64) (Set, *quota.Refusal) {
-	d := demand{needs{limits, within}, cost, math.MaxUint64}
+// Acquire waits until the limits that apply have room, and charges the attempt to them.
+func (l *Limiter) Acquire(c *wait.Caller, r *Request) (Places, *quota.Refusal) {
+	t, d := l.demandOf(r)
+	if d.limits == 0 {
+		return Places{}, nil
+	}
 	now := c.Room.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var short shortage
-	if l.queue(d.needs) == nil {
-		var flying Set
-		if flying, short = l.take(c, now, &d); short.limit == nil {
-			return flying, nil
+	// Waiters leave a replaced table from the front and keep the lock, and so their order.
+	for d.limits != 0 {
+		if !t.replaced() {
+			if caps, refusal := t.acquire(c, d, now); refusal != moved {
+				return Places{table: t, caps: caps}, refusal
+			}
 		}
+		t, d = l.demandOf(r)
+		now = c.Room.Now()
 	}
-	return l.await(c, d, now, short)
+	return Places{}, nil
 }
 
 // TryCharge is Acquire for the commonest call: it has no key or cost, and its
 // limits are local counts with room that nobody waits for. It does nothing otherwise.
 func (l *Limiter) TryCharge(room *wait.Room, verb, host, path string) bool {
-	limits := l.Match("", verb, host, path)
-	if limits == 0 || limits&l.capped != 0 || l.store != nil {
-		return limits == 0
+	t, d := l.demandOf(&Request{Verb: verb, Host: host, Path: path})
+	if d.limits == 0 || d.limits&t.capped != 0 || t.store != nil {
+		return d.limits == 0
 	}
 	now := room.Now()
 	l.mu.Lock()
-	free := len(l.queues) == 0
-	for set := limits; set != 0 && free; set &= set - 1 {
-		limit := l.first(set)
+	free := len(t.queues) == 0 && !t.replaced()
+	for set := d.limits; set != 0 && free; set &= set - 1 {
+		limit := t.first(set)
 		limit.window.expire(now)
 		free = limit.window.used < limit.Count
 	}
-	for set := limits; set != 0 && free; set &= set - 1 {
-		l.first(set).window.add(now, 1)
+	for set := d.limits; set != 0 && free; set &= set - 1 {
+		t.first(set).window.add(now, 1)
 	}
 	l.mu.Unlock()
 	return free
 }
 
-// take charges the attempt to all of its limits or to none. It gives up the
-// lock while it asks the Store.
-func (l *Limiter) take(c *wait.Caller, now wait.Instant, d *demand) (flying Set, short shortage) {
-	blocker := l.promised(d)
-	for set := d.limits; set != 0; set &= set - 1 {
-		limit := l.first(set)
-		if limit.Count > 0 {
-			if delay := limit.window.roomIn(now, min(limit.charge(d.cost), limit.Count+1), limit.Count); delay > short.delay {
-				short = shortage{limit, delay}
-			}
-		}
-		if limit.InFlight > 0 && d.within&limit.bit == 0 {
-			flying |= limit.bit
-			if limit.full() && !l.deadlocked(d, limit) {
-				blocker = limit
-			}
-		}
-	}
-	switch {
-	case short.limit != nil:
-		return 0, short
-	case blocker != nil:
-		return 0, shortage{blocker, wait.Never}
-	}
+// moved tells a waiter to ask again under the new limits.
+var moved = &quota.Refusal{}
 
-	for set := d.limits; set != 0; set &= set - 1 {
-		limit := l.first(set)
-		if limit.Count > 0 {
-			limit.window.add(now, limit.charge(d.cost))
-		}
-		if flying&limit.bit != 0 {
-			limit.inFlight++
-		}
+func (l *Limiter) demandOf(r *Request) (*table, demand) {
+	t := l.current.Load()
+	if t == nil {
+		return nil, demand{}
 	}
-	if l.store != nil {
-		if short = l.takeShared(c, now, d, flying); short.limit != nil {
-			return 0, short
-		}
-	}
-	return flying, shortage{}
+	return t, demand{needs{t.match(r), r.Within.in(t)}, r.Cost, math.MaxUint64}
 }
 
-// Release ends an attempt's time in flight.
-func (l *Limiter) Release(flying Set) {
+// Usage returns the use of each limit.
+func (l *Limiter) Usage(now wait.Instant) (usage []quota.LimitUsage) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.release(flying)
-}
-
-func (l *Limiter) release(flying Set) {
-	for set := flying; set != 0; set &= set - 1 {
-		l.first(set).inFlight--
-	}
-	if flying != 0 {
-		l.wakeBlocked()
-	}
-}
-
-// Usage returns the use of each limit. l may be nil.
-func (l *Limiter) Usage(now wait.Instant) (usage []quota.LimitUsage) {
-	if l == nil {
+	t := l.current.Load()
+	if t == nil {
 		return nil
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i := range l.limits {
-		d := &l.limits[i]
+	for _, d := range t.limits {
 		d.window.expire(now)
-		u := quota.LimitUsage{Name: d.Name, Count: d.Count, Per: d.Per, Used: d.window.used, InFlight: d.inFlight}
+		u := quota.LimitUsage{Name: d.Name, Declared: true, Count: d.Count, Per: d.Per, Used: d.window.used, InFlight: d.inFlight, MaxInFlight: d.InFlight}
 		if now < d.sharedAt+d.window.span {
 			u.Used = max(u.Used, d.sharedUse)
 		}

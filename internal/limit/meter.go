@@ -149,12 +149,16 @@ func (m *meter) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) (met
 		me.Leave()
 		m.front().Wake()
 	}()
+	c.For = quota.Wait{Reason: quota.WaitStated}
+	if at, short := m.readyAt(now); short != nil {
+		c.For.Name, c.For.Left = short.name, max(at-now, 0)
+	}
 	now, result := c.Until(lock, me.Signal, now, func(now wait.Instant) (bool, wait.Instant) {
 		at, _ := m.readyAt(now)
 		if m.front() != me {
 			return now >= latest || at > latest, latest
 		}
-		return at <= now || at > latest || at-now > c.Room.MaxWait, at
+		return at <= now || at > latest || at-now > c.Room.MaxWait(), at
 	})
 	if result == wait.Left {
 		var q policy.Quota

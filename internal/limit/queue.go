@@ -25,7 +25,7 @@ type place struct {
 	invited bool
 }
 
-func (l *Limiter) queue(n needs) *queue {
+func (l *table) queue(n needs) *queue {
 	for _, q := range l.queues {
 		if q.needs == n {
 			return q
@@ -34,12 +34,15 @@ func (l *Limiter) queue(n needs) *queue {
 	return nil
 }
 
-// await queues the attempt. Only the front of a queue watches the clock. short
+// await queues the attempt. Only the front of a queue keeps a timer. short
 // is what stops the attempt, if that is known already.
-func (l *Limiter) await(c *wait.Caller, d demand, now wait.Instant, short shortage) (flying Set, refusal *quota.Refusal) {
+func (l *table) await(c *wait.Caller, d demand, now wait.Instant, short shortage) (flying Set, refusal *quota.Refusal) {
+	if l.replaced() { // While the Store was being asked.
+		return 0, moved
+	}
 	deadline := c.Deadline(now)
 	q := l.queue(d.needs)
-	forecast, refusal := l.forecast(now, d, q, deadline, c.Room.MaxWait)
+	forecast, refusal := l.forecast(now, d, q, deadline, c.Room.MaxWait())
 	if refusal != nil {
 		return 0, refusal
 	}
@@ -49,10 +52,18 @@ func (l *Limiter) await(c *wait.Caller, d demand, now wait.Instant, short shorta
 		short = shortage{} // It may have happened while the Store was being asked.
 	}
 
+	c.For = quota.Wait{Reason: quota.WaitLimit, Name: forecast.limit.Name, Left: forecast.delay}
+	if forecast.delay == 0 && q.short.limit != nil {
+		c.For.Name = q.short.limit.Name
+	}
 	_, result := c.Until(&l.mu, me.Signal, now, func(now wait.Instant) (bool, wait.Instant) {
+		if l.replaced() && q.Front == me {
+			refusal = moved
+			return true, 0
+		}
 		found := short
 		short = shortage{}
-		if found.limit == nil && (q.Front == me || me.Value.invited) {
+		if found.limit == nil && (q.Front == me || me.Value.invited) && !l.replaced() {
 			if flying, found = l.take(c, now, &d); found.limit == nil {
 				l.inviteAfter(me)
 				return true, 0
@@ -62,12 +73,12 @@ func (l *Limiter) await(c *wait.Caller, d demand, now wait.Instant, short shorta
 		if q.Front != me || found.limit == nil {
 			return false, wait.Never
 		}
-		forecast.limit = found.limit
+		forecast.limit, c.For.Name = found.limit, found.limit.Name
 		l.noteShortage(q, found)
 		if found.delay == wait.Never {
 			return false, wait.Never
 		}
-		if now+found.delay >= deadline || found.delay > c.Room.MaxWait {
+		if c.For.Left = found.delay; !l.replaced() && (now+found.delay >= deadline || found.delay > c.Room.MaxWait()) {
 			refusal = found.limit.refusal(quota.Limited, found.delay)
 		}
 		return refusal != nil, now + found.delay
@@ -82,7 +93,7 @@ func (l *Limiter) await(c *wait.Caller, d demand, now wait.Instant, short shorta
 	}
 }
 
-func (l *Limiter) enqueue(q *queue, d *demand) (*queue, *wait.Waiter[place]) {
+func (l *table) enqueue(q *queue, d *demand) (*queue, *wait.Waiter[place]) {
 	if q == nil {
 		q = &queue{needs: d.needs}
 		l.queues = append(l.queues, q)
@@ -98,7 +109,7 @@ func (l *Limiter) enqueue(q *queue, d *demand) (*queue, *wait.Waiter[place]) {
 	return q, me
 }
 
-func (l *Limiter) dequeue(q *queue, me *wait.Waiter[place], cost int64) {
+func (l *table) dequeue(q *queue, me *wait.Waiter[place], cost int64) {
 	wasFront := q.Front == me
 	me.Leave()
 	q.cost -= cost
@@ -113,7 +124,7 @@ func (l *Limiter) dequeue(q *queue, me *wait.Waiter[place], cost int64) {
 
 // inviteAfter invites two more waiters, so that a queue drains ever faster while
 // the Store has room, not one round trip at a time.
-func (l *Limiter) inviteAfter(me *wait.Waiter[place]) {
+func (l *table) inviteAfter(me *wait.Waiter[place]) {
 	if l.store == nil {
 		return
 	}
@@ -127,7 +138,7 @@ func (l *Limiter) inviteAfter(me *wait.Waiter[place]) {
 
 // noteShortage records what stops a queue. Others may have been yielding to
 // what stopped it before.
-func (l *Limiter) noteShortage(q *queue, short shortage) {
+func (l *table) noteShortage(q *queue, short shortage) {
 	if before := q.short; before.limit != nil && (before.limit != short.limit || before.delay < wait.Never && short.delay == wait.Never) {
 		q.short = shortage{}
 		l.wakeBlocked()
@@ -136,7 +147,7 @@ func (l *Limiter) noteShortage(q *queue, short shortage) {
 }
 
 // wakeBlocked wakes the queues that wait for something to happen.
-func (l *Limiter) wakeBlocked() {
+func (l *table) wakeBlocked() {
 	for _, q := range l.queues {
 		if q.short.delay == wait.Never {
 			q.Front.Wake()
@@ -146,7 +157,7 @@ func (l *Limiter) wakeBlocked() {
 
 // promised returns a limit that the attempt needs and that an earlier waiter in
 // another queue is short of, or nil. Small calls would otherwise starve a large one.
-func (l *Limiter) promised(d *demand) *declared {
+func (l *table) promised(d *demand) *declared {
 	for _, q := range l.queues {
 		limit := q.short.limit
 		// That waiter may be waiting for a nested attempt's parent to end.
@@ -161,7 +172,7 @@ func (l *Limiter) promised(d *demand) *declared {
 // deadlocked reports whether a nested attempt would wait for ever on a full cap:
 // each place belongs to an attempt whose own nested call waits on such a cap.
 // Those attempts are sending nothing, so one more may go.
-func (l *Limiter) deadlocked(d *demand, wanted *declared) bool {
+func (l *table) deadlocked(d *demand, wanted *declared) bool {
 	if d.within == 0 {
 		return false
 	}
@@ -190,7 +201,7 @@ func (l *Limiter) deadlocked(d *demand, wanted *declared) bool {
 
 // forecast finds the limit that will keep an attempt waiting longest behind the
 // calls in its queue, and refuses the attempt if that is of no use.
-func (l *Limiter) forecast(now wait.Instant, d demand, q *queue, deadline, maxWait wait.Instant) (shortage, *quota.Refusal) {
+func (l *table) forecast(now wait.Instant, d demand, q *queue, deadline, maxWait wait.Instant) (shortage, *quota.Refusal) {
 	worst := shortage{limit: l.first(d.limits)}
 	for set := d.limits; set != 0; set &= set - 1 {
 		limit := l.first(set)

@@ -12,7 +12,7 @@ import (
 // takeShared asks the Store to confirm a charge that was just made locally, and
 // takes it back if the Store has no room. The local count is kept up even so,
 // as it is what calls go by while the Store is down.
-func (l *Limiter) takeShared(c *wait.Caller, now wait.Instant, d *demand, flying Set) (short shortage) {
+func (l *table) takeShared(c *wait.Caller, now wait.Instant, d *demand, flying Set) (short shortage) {
 	var (
 		limits []*declared
 		claims []quota.Claim
@@ -20,7 +20,7 @@ func (l *Limiter) takeShared(c *wait.Caller, now wait.Instant, d *demand, flying
 	for set := d.limits; set != 0; set &= set - 1 {
 		if limit := l.first(set); limit.Count > 0 {
 			limits = append(limits, limit)
-			claims = append(claims, quota.Claim{Name: limit.Name, Count: limit.Count, Cost: limit.charge(d.cost), Window: limit.window.span})
+			claims = append(claims, quota.Claim{Name: limit.claim, Count: limit.Count, Cost: limit.charge(d.cost), Window: limit.window.span})
 		}
 	}
 	if len(claims) == 0 {
@@ -55,7 +55,7 @@ func (l *Limiter) takeShared(c *wait.Caller, now wait.Instant, d *demand, flying
 }
 
 // askStore returns nil if the Store failed. It gives up the lock meanwhile.
-func (l *Limiter) askStore(ctx context.Context, claims []quota.Claim) []quota.Grant {
+func (l *table) askStore(ctx context.Context, claims []quota.Claim) []quota.Grant {
 	l.mu.Unlock()
 	defer l.mu.Lock()
 	grants, err := l.store.Take(ctx, claims)
@@ -65,11 +65,11 @@ func (l *Limiter) askStore(ctx context.Context, claims []quota.Claim) []quota.Gr
 	switch {
 	case err == nil:
 		if l.storeDown.Load() && l.storeDown.CompareAndSwap(true, false) {
-			l.onStore(nil)
+			l.OnStore(nil)
 		}
 		return grants
 	case !expired(ctx) && l.storeDown.CompareAndSwap(false, true):
-		l.onStore(err)
+		l.OnStore(err)
 	}
 	return nil
 }

@@ -64,7 +64,8 @@ func (w *window) roomIn(now wait.Instant, amount, limit int64) time.Duration {
 		return 0
 	}
 	// Each charge frees itself one span later, so whole spans can be skipped.
-	spans := (excess - 1) / limit
+	// What was used is over the limit only if that has been lowered, and takes one span.
+	spans := (min(excess, amount) - 1) / limit
 	if spans >= int64(wait.Never/w.span) {
 		return wait.Never
 	}

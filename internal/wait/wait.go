@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/retry/retry/clock"
+	"github.com/retry/retry/quota"
 )
 
 // Instant is a time, as its distance from a [Room]'s epoch.
@@ -27,34 +28,48 @@ const Cycle = 640 * time.Second
 
 // Room is what all of a Retrier's waiters share.
 type Room struct {
-	// MaxWait is the longest wait that a server or a spent limit may impose.
-	MaxWait time.Duration
+	clock   clock.Clock
+	epoch   time.Time
+	onStart func(context.Context, Who, quota.Wait)
 
-	clock    clock.Clock
-	epoch    time.Time
-	capacity int64
-	waiters  atomic.Int64
+	capacity, maxWait, waiters atomic.Int64
 }
 
-// NewRoom returns a Room for at most capacity waiters.
-func NewRoom(c clock.Clock, capacity int, maxWait time.Duration) *Room {
+// Who describes a waiting call for an event.
+type Who struct {
+	Protocol, Target, Verb, Path string
+	Attempts                     int
+}
+
+// NewRoom returns a Room that has no place until [Room.SetBounds]. onStart hears
+// of each wait in [Caller.Until], with no lock held.
+func NewRoom(c clock.Clock, onStart func(context.Context, Who, quota.Wait)) *Room {
 	now := c.Now()
 	// Unlike Truncate, Add keeps the monotonic reading.
 	epoch := now.Add(now.Truncate(Cycle).Sub(now))
-	return &Room{MaxWait: maxWait, clock: c, epoch: epoch, capacity: int64(capacity)}
+	return &Room{clock: c, epoch: epoch, onStart: onStart}
 }
+
+// SetBounds sets the most waiters, and the result of [Room.MaxWait].
+func (r *Room) SetBounds(capacity int, maxWait time.Duration) {
+	r.capacity.Store(int64(capacity))
+	r.maxWait.Store(int64(maxWait))
+}
+
+// MaxWait returns the longest wait that a server or a spent limit may impose.
+func (r *Room) MaxWait() time.Duration { return time.Duration(r.maxWait.Load()) }
 
 // Now returns the time.
 func (r *Room) Now() Instant { return r.clock.Since(r.epoch) }
-
-// Gauge counts the calls that are waiting, and those of them that have made no attempt.
-type Gauge struct{ All, Unsent atomic.Int64 }
 
 // Caller is one attempt on its way through holds and limits.
 type Caller struct {
 	Ctx   context.Context
 	Room  *Room
 	Gauge *Gauge
+	Who   Who
+	// For describes the next wait. If it has no time left, the poll's is used.
+	For quota.Wait
 	// GiveUpAt is a deadline that Ctx does not enforce, unless it is zero.
 	GiveUpAt time.Time
 	// Unsent says that the call has made no attempt.
@@ -105,13 +120,17 @@ func (c *Caller) Until(lock sync.Locker, signal Signal, now Instant, poll func(n
 	if done {
 		return now, Done
 	}
-	defer c.count(-1)
-	if c.count(1) > c.Room.capacity {
+	defer c.Room.waiters.Add(-1)
+	if c.Room.waiters.Add(1) > c.Room.capacity.Load() {
 		return now, Full
 	}
-	for !done {
+	if c.For.Left == 0 && next < Never {
+		c.For.Left = next - now
+	}
+	defer c.Gauge.Leave(c.Gauge.Enter(now, c.For, c.Unsent))
+	for first := true; !done; first = false {
 		giveUpAt := c.giveUpAt(now)
-		woke := c.sleep(lock, signal, now, min(next, giveUpAt))
+		woke := c.sleep(lock, signal, now, min(next, giveUpAt), first)
 		c.Waited += woke - now
 		if now = woke; c.Ctx.Err() != nil || now >= giveUpAt {
 			return now, Left
@@ -121,15 +140,7 @@ func (c *Caller) Until(lock sync.Locker, signal Signal, now Instant, poll func(n
 	return now, Done
 }
 
-func (c *Caller) count(n int64) int64 {
-	c.Gauge.All.Add(n)
-	if c.Unsent {
-		c.Gauge.Unsent.Add(n)
-	}
-	return c.Room.waiters.Add(n)
-}
-
-func (c *Caller) sleep(lock sync.Locker, signal Signal, now, until Instant) Instant {
+func (c *Caller) sleep(lock sync.Locker, signal Signal, now, until Instant, first bool) Instant {
 	defer lock.Lock()
 	lock.Unlock()
 	var ticks <-chan time.Time
@@ -137,6 +148,9 @@ func (c *Caller) sleep(lock sync.Locker, signal Signal, now, until Instant) Inst
 		timer := c.Room.clock.NewTimer(until - now)
 		defer timer.Stop()
 		ticks = timer.C()
+	}
+	if first && until > now {
+		c.Room.onStart(c.Ctx, c.Who, c.For)
 	}
 	select {
 	case <-signal:
