@@ -41,8 +41,8 @@ func TestServesStaleOnlyForPassingFailures(t *testing.T) {
 		for _, code := range []codes.Code{codes.PermissionDenied, codes.Unauthenticated, codes.InvalidArgument} {
 			assert.Equal(t, code, status.Code(get(t.Context(), c, fails(status.Error(code, ""))).err))
 		}
-		assert.Equal(t, answer{value: "old"}, get(within(t, time.Second), c, hangs))
 		expect(t, "old", c, fails(retry.After(time.Second, errors.New("busy"))))
+		assert.Equal(t, answer{value: "old"}, get(within(t, time.Second), c, hangs))
 		assert.EqualValues(t, 5, c.Stats().Stale)
 
 		time.Sleep(time.Hour)
