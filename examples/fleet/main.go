@@ -1,5 +1,5 @@
 // Fleet runs several worker processes that share one quota and one cache through
-// Redis. Each serves Prometheus metrics, at a URL that it prints.
+// Redis. Each serves Prometheus metrics and a status page, at URLs that it prints.
 //
 // It starts its own Redis and a stand-in API, both on loopback:
 //
@@ -21,6 +21,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -30,6 +31,7 @@ import (
 
 type settings struct {
 	workers, limit, quota  int
+	port                   int
 	per, duration, timeout time.Duration
 	// redis and api are set for a worker.
 	redis, api string
@@ -53,6 +55,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.DurationVar(&s.per, "per", 5*time.Second, "the length of a window")
 	flags.DurationVar(&s.duration, "for", 15*time.Second, "how long to run")
 	flags.DurationVar(&s.timeout, "redis-timeout", 0, "how long a call waits for Redis (default the stores' own)")
+	flags.IntVar(&s.port, "port", 0, "the first worker's port on loopback; the others take those after it (default any)")
 	flags.StringVar(&s.redis, "worker-redis", "", "run as one worker, with Redis at this address")
 	flags.StringVar(&s.api, "worker-api", "", "that worker's API")
 	_ = flags.Parse(args) // It exits on an error.
@@ -86,6 +89,9 @@ func supervise(ctx context.Context, s settings, args []string, out io.Writer) er
 	var workers sync.WaitGroup
 	for i := range s.workers {
 		worker := exec.CommandContext(ctx, self, args...) //nolint:gosec // It is this program.
+		if s.port != 0 {
+			worker.Args = append(worker.Args, "-port", strconv.Itoa(s.port+i))
+		}
 		worker.Stdout, worker.Stderr = out, os.Stderr
 		workers.Go(func() { errs[i] = worker.Run() })
 	}

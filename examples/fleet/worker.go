@@ -25,6 +25,7 @@ import (
 	"github.com/retry/retry/contrib/redisstore"
 	"github.com/retry/retry/httptransport"
 	"github.com/retry/retry/quota"
+	"github.com/retry/retry/statuspage"
 )
 
 const readers = 16
@@ -42,14 +43,18 @@ func work(ctx context.Context, s settings, out io.Writer) error {
 		return err
 	}
 
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(s.port))
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: metrics, ReadHeaderTimeout: 10 * time.Second}
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", metrics)
+	mux.Handle("/debug/retry", statuspage.Handler(docs.retrier))
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	go server.Serve(listener) //nolint:errcheck // It ends with Close.
 	defer server.Close()      //nolint:errcheck // The process is ending.
 	fmt.Fprintf(out, "metrics at http://%s/metrics\n", listener.Addr())
+	log.Printf("status page at http://%s/debug/retry", listener.Addr())
 
 	var running sync.WaitGroup
 	for range readers {
@@ -80,9 +85,10 @@ func newMetrics() (*sdkmetric.MeterProvider, http.Handler, error) {
 
 // library reads documents through the fleet's cache and under its quota.
 type library struct {
-	api    string
-	client *http.Client
-	pages  *cache.Cache[[]byte]
+	api     string
+	retrier *retry.Retrier
+	client  *http.Client
+	pages   *cache.Cache[[]byte]
 }
 
 func newLibrary(s settings, client *redis.Client, metrics otelretry.Option) (*library, error) {
@@ -99,9 +105,10 @@ func newLibrary(s settings, client *redis.Client, metrics otelretry.Option) (*li
 		return nil, err
 	}
 	l := &library{
-		api:    s.api,
-		client: &http.Client{Transport: httptransport.New(nil, httptransport.WithRetrier(r))},
-		pages:  cache.New[[]byte](time.Minute, cache.WithStore(store, "pages")),
+		api:     s.api,
+		retrier: r,
+		client:  &http.Client{Transport: httptransport.New(nil, httptransport.WithRetrier(r))},
+		pages:   cache.New[[]byte](time.Minute, cache.WithStore(store, "pages")),
 	}
 	return l, otelretry.ObserveCache("pages", l.pages, metrics)
 }

@@ -20,6 +20,7 @@ import (
 
 type batch struct {
 	url, key, model   string
+	statusPort        string // empty for no status page
 	workers           int
 	base              http.RoundTripper // nil is the default
 	answers, progress io.Writer
@@ -35,9 +36,16 @@ type result struct {
 
 // run asks for an answer to each line that is not blank, and prints those as they come.
 func (b *batch) run(ctx context.Context, lines []string) error {
-	r, err := retry.New(retry.Config{}) // It is here only for its Usage.
+	r, err := retry.New(retry.Config{}) // It is here only for its Usage and the status page.
 	if err != nil {
 		return err
+	}
+	if b.statusPort != "" {
+		server, err := serveStatus(r, b.statusPort, b.progress)
+		if err != nil {
+			return err
+		}
+		defer server.Close() //nolint:errcheck // The batch is over.
 	}
 	transport := httptransport.New(b.base, httptransport.WithRetrier(r))
 	defer transport.CloseIdleConnections()

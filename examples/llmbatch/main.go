@@ -1,5 +1,6 @@
 // Llmbatch runs a file of prompts, one a line, through OpenAI's own client. It
-// declares no limits: the transport learns them from the responses.
+// declares no limits: the transport learns them from the responses. While it runs
+// it serves a status page on loopback, at a URL that it prints.
 //
 // By default it makes up its prompts, and sends them to a stand-in on loopback that
 // limits requests and tokens and fails now and then:
@@ -37,6 +38,7 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&b.url, "url", "", "an API that is like OpenAI's (default a local stand-in)")
 	flags.StringVar(&b.model, "model", "stand-in", "the model to ask")
 	flags.IntVar(&b.workers, "workers", 40, "prompts to work on at once")
+	flags.StringVar(&b.statusPort, "port", "0", "the status page's port on loopback: 0 for any, or empty for no page")
 	file := flags.String("prompts", "", "a file with one prompt a line (default made-up ones)")
 	jobs := flags.Int("jobs", 30, "how many prompts to make up")
 	tokens := flags.Int("tpm", 60_000, "the stand-in's limit on tokens a minute")
