@@ -64,7 +64,9 @@ type Call struct {
 	// The next attempt is due wait after failedAt.
 	failedAt time.Time
 	wait     quota.Wait
-	sleeper  sleeper
+	// delayed adds up the waits since the attempts started afresh.
+	delayed time.Duration
+	sleeper sleeper
 
 	timeout, maxTimeout       time.Duration
 	timer                     *attemptTimer
@@ -198,7 +200,7 @@ func (c *Call) Commit() { c.committed = true }
 func (c *Call) Resume(ctx context.Context) {
 	c.ctx, c.attempts, c.steps, c.committed = ctx, 1, 0, false
 	c.nesting.current, c.nesting.resumed, c.nesting.previous = nil, true, 0
-	c.credentials.refreshed = false
+	c.credentials.refreshed, c.delayed = false, 0
 	c.startElapsed()
 }
 

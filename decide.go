@@ -16,6 +16,7 @@ func (c *Call) Fail(f policy.Failure) error {
 	if c.timedOut() && f.Fate != policy.Refused {
 		f = c.timeoutFailure(f)
 	}
+	c.doubtNoSuchHost(&f)
 	got := c.read(f)
 	polling := c.takeProgress(&got)
 	below := c.hearNested(&got)

@@ -25,17 +25,31 @@ func (c *Call) awaitTurn() error {
 			return err
 		}
 	}
+	if c.attempts > 0 && c.attempts+1 == c.limit && c.history.last.Fate == policy.NotSent {
+		c.awaitChannel(ctx)
+	}
 	if ctx.Err() != nil {
 		return c.leave(ctx, nil)
 	}
+	err := c.admit(ctx)
+	if err == nil {
+		return nil
+	}
+	if c.ticket.Outwaited(err) && c.awaitChannel(ctx) {
+		c.ticket.Restart()
+		if err = c.admit(ctx); err == nil {
+			return nil
+		}
+	}
+	return c.refuse(ctx, err)
+}
+
+func (c *Call) admit(ctx context.Context) error {
 	waited, err := c.ticket.Admit(ctx, c.giveUpAt, c.attempts)
-	if waited > 0 && c.config.observed {
+	if c.delayed += waited; waited > 0 && c.config.observed {
 		c.emit(Event{Kind: EventWaited, Wait: waited})
 	}
-	if err != nil {
-		return c.refuse(ctx, err)
-	}
-	return nil
+	return err
 }
 
 // schedule has the next attempt wait, and says so in an event.
@@ -48,7 +62,7 @@ func (c *Call) schedule(kind EventKind, w quota.Wait, f *policy.Failure) {
 
 func (c *Call) awaitScheduled(ctx context.Context) error {
 	w := c.wait
-	c.wait = quota.Wait{}
+	c.wait, c.delayed = quota.Wait{}, saturatingAdd(c.delayed, w.Left)
 	// Counting from the failure keeps a slow hook or a response's Close from lengthening it.
 	w.Left -= c.config.clock.Since(c.failedAt)
 	if w.Left <= 0 && w.Reason != quota.WaitRefresh {

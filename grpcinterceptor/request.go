@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 
@@ -25,11 +26,17 @@ var credentialKeys = [...]string{"authorization", "x-goog-api-key", "x-goog-user
 // request is the engine's retry.Request.
 type request struct {
 	interceptor *interceptor
+	cc          *grpc.ClientConn
 	// opts are the caller's, with the connection's defaults first.
 	opts []grpc.CallOption
 }
 
 func (r *request) Effect(method string) policy.Effect { return r.interceptor.methods.effect(method) }
+
+// Disconnected reports whether the channel is waiting to try the server again.
+func (r *request) Disconnected() bool {
+	return r.cc != nil && r.cc.GetState() == connectivity.TransientFailure
+}
 
 func (r *request) Credential(ctx context.Context) string {
 	var parts []string

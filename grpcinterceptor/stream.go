@@ -24,7 +24,7 @@ import (
 func Stream(opts ...Option) grpc.StreamClientInterceptor {
 	i := newInterceptor(opts)
 	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, streamer grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-		s := &stream{request: request{interceptor: i, opts: opts}, desc: desc, cc: cc, method: method, streamer: streamer}
+		s := &stream{request: request{interceptor: i, cc: cc, opts: opts}, desc: desc, method: method, streamer: streamer}
 		s.changed.L, s.current = &s.mu, &s.first
 		s.call.Begin(ctx, i.retrier, &retry.Target{
 			Protocol: retry.GRPC, Host: serverOf(targetOf(cc)), Method: method, Request: s, Streaming: true,
@@ -46,7 +46,6 @@ type stream struct {
 	request
 	ctx      context.Context
 	desc     *grpc.StreamDesc
-	cc       *grpc.ClientConn
 	method   string
 	streamer grpc.Streamer
 

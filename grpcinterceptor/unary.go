@@ -28,8 +28,8 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 			}
 		}
 		u.opts = opts
-		if address := targetOf(cc); address != u.address {
-			u.address, u.target.Host = address, serverOf(address)
+		if cc != u.cc {
+			u.cc, u.target.Host = cc, serverOf(targetOf(cc))
 		}
 		u.target.Method = method
 
@@ -66,8 +66,6 @@ type unary struct {
 	passed []grpc.CallOption
 	target retry.Target
 	call   retry.Call
-	// address is what target.Host was made from.
-	address string
 	// strayed is set if an inner interceptor may have left an attempt running.
 	strayed bool
 }

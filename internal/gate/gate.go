@@ -123,5 +123,5 @@ func (g *Gate) Pass(verb, host, path string) (Pass, bool) {
 
 // Watched reports whether even a success must go through a Ticket.
 func (p Pass) Watched() bool {
-	return p.target != nil && (p.target.debt.Load() != 0 || p.target.holds.Active())
+	return p.target != nil && (p.target.debt.Load() != 0 || p.target.holds.Active() || p.target.reach.Load() != reached)
 }

@@ -28,6 +28,8 @@ type target struct {
 	stated limit.Stated
 	// debt is how far the retry budget is below full, in thousandths of a token.
 	debt atomic.Int64
+	// reach says whether the target has answered; see reached.
+	reach atomic.Int64
 	// sweptCalls is the count of calls at the last sweep.
 	sweptCalls int64
 

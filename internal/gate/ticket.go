@@ -196,6 +196,7 @@ func (t *Ticket) Succeed(ctx context.Context) {
 	if t.target.debt.Load() != 0 {
 		addWithin(&t.target.debt, -inThousandths(t.rules.budget.TokenRatio), 0, inThousandths(t.rules.budget.MaxTokens))
 	}
+	t.target.answer()
 	t.Release()
 	if t.running && (t.record != nil || t.target.holds.Active()) {
 		t.settle(ctx, hold.Served, nil)
@@ -210,6 +211,9 @@ func (t *Ticket) Fail(ctx context.Context, f *policy.Failure, signal hold.Signal
 		return
 	}
 	t.target.failures[min(f.Code, quota.CodeCount-1)].Add(1)
+	if f.Answered {
+		t.target.answer()
+	}
 	if budget := t.rules.budget.MaxTokens; budget > 0 && retryable && t.target != t.gate.targets.others {
 		addWithin(&t.target.debt, token, 0, inThousandths(budget))
 	}

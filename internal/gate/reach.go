@@ -1,0 +1,44 @@
+package gate
+
+import (
+	"errors"
+	"time"
+
+	"github.com/retry/retry/internal/wait"
+	"github.com/retry/retry/quota"
+)
+
+const (
+	// target.reach is 0 until the first answer, and otherwise reached or the
+	// instant until which a name that is gone may come back.
+	reached = -1
+	// nameFault is how long a name service is taken to be wrong.
+	nameFault = 5 * time.Minute
+)
+
+func (t *target) answer() {
+	if t.reach.Load() != reached {
+		t.reach.Store(reached)
+	}
+}
+
+// JustLost notes that the target's name was not found. It reports whether the
+// target has answered before, and has not been lost for long.
+func (t *Ticket) JustLost() bool {
+	if t.gate == nil || t.target == t.gate.targets.others {
+		return false
+	}
+	now := t.gate.room.Now()
+	t.target.reach.CompareAndSwap(reached, int64(now+nameFault))
+	until := t.target.reach.Load()
+	return until == reached || now < wait.Instant(until)
+}
+
+// Outwaited reports whether Admit's error means that a hold has outlasted the call's own retries.
+func (t *Ticket) Outwaited(err error) bool {
+	refusal, ok := errors.AsType[*quota.Refusal](err)
+	return ok && refusal.Kind == quota.Held && refusal.Wait == 0 && t.rules.mode == quota.HoldWait
+}
+
+// Restart has holds take a call that they refused for a new one.
+func (t *Ticket) Restart() { t.record, t.failed = nil, false }
