@@ -21,12 +21,12 @@ const (
 )
 
 // awaitChannel gives a channel that is down the time for one more try, and reports
-// whether it has come up. grpc-go's ResetConnectBackoff would be quicker, but races
+// whether it has come up since the call failed. grpc-go's ResetConnectBackoff would be quicker, but races
 // with changes of address and can crash the process.
 func (c *Call) awaitChannel(ctx context.Context) bool {
 	ch, ok := c.request.(channel)
 	if !ok || !ch.Disconnected() {
-		return false
+		return ok && c.attempts > 0 && c.history.last.Fate == policy.NotSent
 	}
 	total := time.Duration(min(float64(c.settings.schedule.Waits)*reconnectFactor, float64(maxReconnect)))
 	step := min(total/100, time.Second)

@@ -9,7 +9,8 @@ import (
 type Store interface {
 	// Take charges every claim, or none if any lacks room, atomically and on
 	// the store's clock. It returns one Grant for each claim. It must return
-	// promptly; on an error the call goes ahead under this process's own count.
+	// when ctx ends, and should fail soon if the store is down: the call then goes
+	// ahead under this process's own count.
 	Take(ctx context.Context, claims []Claim) ([]Grant, error)
 }
 

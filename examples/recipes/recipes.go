@@ -9,7 +9,6 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
-	"golang.org/x/oauth2"
 	"google.golang.org/api/developerknowledge/v1"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
@@ -17,12 +16,6 @@ import (
 	"github.com/retry/retry/grpcinterceptor"
 	"github.com/retry/retry/httptransport"
 )
-
-// OAuth2Client sends each attempt with a token that is valid at that moment.
-func OAuth2Client(base http.RoundTripper, tokens oauth2.TokenSource) *http.Client {
-	authorized := &oauth2.Transport{Base: base, Source: oauth2.ReuseTokenSource(nil, tokens)}
-	return &http.Client{Transport: httptransport.New(authorized)}
-}
 
 // TracedClient records a span for each attempt.
 func TracedClient(base http.RoundTripper, opts ...otelhttp.Option) *http.Client {

@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
 	"google.golang.org/api/developerknowledge/v1"
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
@@ -47,19 +48,41 @@ func sent(server *retrytest.Server, header string) (values []string) {
 	return values
 }
 
-// minuteTokens issues numbered tokens that last a minute.
-type minuteTokens struct{ issued int }
-
-func (s *minuteTokens) Token() (*oauth2.Token, error) {
-	s.issued++
-	return &oauth2.Token{AccessToken: strconv.Itoa(s.issued), Expiry: time.Now().Add(time.Minute)}, nil
+// oauthClient gets numbered tokens that last a minute from a token endpoint, which it returns.
+func oauthClient(t *testing.T, api *retrytest.Server) (*http.Client, *retrytest.Server) {
+	t.Helper()
+	endpoint := retrytest.NewHTTP(t, retrytest.ScriptFunc(func(n int, _ retrytest.Request) retrytest.Step {
+		return retrytest.Step{
+			Header: http.Header{"Content-Type": {"application/json"}},
+			Body:   `{"expires_in":60,"access_token":"` + strconv.Itoa(n+1) + `"}`,
+		}
+	}))
+	account := clientcredentials.Config{ClientID: "dummy", ClientSecret: "dummy", TokenURL: endpoint.URL}
+	client, err := recipes.OAuth2Client(api.Transport(), func(ctx context.Context) (*oauth2.Token, error) {
+		return account.Token(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: endpoint.Transport()}))
+	})
+	require.NoError(t, err)
+	return client, endpoint
 }
 
 func TestTokenThatExpiresDuringAWaitIsRenewed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := retrytest.NewHTTP(t, retrytest.Script{{Status: 503}, {Status: 429, RetryAfter: 2 * time.Minute}, {}})
-		fetch(t.Context(), t, recipes.OAuth2Client(server.Transport(), &minuteTokens{}), server.URL)
+		client, _ := oauthClient(t, server)
+		fetch(t.Context(), t, client, server.URL)
 		require.Equal(t, []string{"Bearer 1", "Bearer 1", "Bearer 2"}, sent(server, "Authorization"))
+	})
+}
+
+func TestRevokedTokenIsReplacedBeforeItExpires(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := retrytest.NewHTTP(t, retrytest.Script{{}, {Status: 401}, {}})
+		client, endpoint := oauthClient(t, server)
+		for range 3 {
+			fetch(t.Context(), t, client, server.URL)
+		}
+		require.Equal(t, []string{"Bearer 1", "Bearer 1", "Bearer 2", "Bearer 2"}, sent(server, "Authorization"))
+		require.Equal(t, 2, endpoint.Count())
 	})
 }
 
