@@ -39,7 +39,7 @@ func TestReadsThatArePOSTs(t *testing.T) {
 		"/", "/list", "/shop/list", "/Account/ListItem", "/search", "/acme.shop.v1.Orders/CheckOut", "/acme.shop.v1.Orders/GetOrCreateCart",
 		"/twirp/Orders/Listen", "/users/jo.smith/list", "/keys/user:list", "/v1/keys/user%3Alist", "/v1/jobs/7:cancel", "/v1/streams/user:search-history", "/v1/locks:getAndSet",
 		"/v1/messages", "/v1/responses", "/v1/messages/batches Anthropic-Version: 2023-06-01", "/v1/chat/completions/abc", "/courses/7/completions",
-		"/model/car/invoke", "/faq.Answers/AnswerQuery",
+		"/courses/api/v1/completions", "/model/car/invoke", "/faq.Answers/AnswerQuery",
 	} {
 		assert.Equal(t, policy.Write, effectOfPost(line, ""), line)
 	}

@@ -75,7 +75,7 @@ func (s *service) describe(page *strings.Builder) {
 }
 
 func (r *knownRead) describe() string {
-	return when(r.within != "", "that has `"+r.within+"` and ") + when(r.within == "", "that ") + "ends in " + anyOf(r.ends) +
+	return when(r.within != "", "that has `"+r.within+"` and ") + when(r.within == "", "that ") + when(r.whole, "is ") + when(!r.whole, "ends in ") + anyOf(r.ends) +
 		when(r.header != "", ", with `"+r.header+when(r.value != "", ": "+r.value+"*")+"`")
 }
 

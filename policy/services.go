@@ -34,7 +34,8 @@ var services = []service{
 		name:   "OpenAI",
 		source: "openai-go, and the guide to rate limits",
 		posts: []knownRead{
-			{ends: []string{"/chat/completions", "/v1/completions", "/v1/embeddings"}},
+			{ends: []string{"/chat/completions", "/v1/embeddings"}},
+			{ends: []string{"/v1/completions"}, whole: true}, // Under a prefix it may record a finished task.
 			{ends: []string{"/responses", "/responses/input_tokens", "/moderations", "/completions", "/embeddings"}, header: "User-Agent", value: "OpenAI/"},
 		},
 		signs: []sign{

@@ -37,6 +37,8 @@ type service struct {
 type knownRead struct {
 	within string
 	ends   []string
+	// whole says that nothing may come before the end.
+	whole bool
 	// If the path is too common to go by, this header must start with value.
 	header, value string
 }
@@ -198,7 +200,7 @@ func isKnownRead(table []knownRead, path string, header http.Header) bool {
 	for i := range table {
 		row := &table[i]
 		for _, end := range row.ends {
-			if strings.HasSuffix(path, end) && strings.Contains(path, row.within) && row.fits(header) {
+			if strings.HasSuffix(path, end) && (!row.whole || path == end) && strings.Contains(path, row.within) && row.fits(header) {
 				return true
 			}
 		}

@@ -132,7 +132,6 @@ func TestWhatNeedsAttentionComesFirstAmongAThousandTargets(t *testing.T) {
 		leaveWaiting(t, 2, func() { call(t.Context(), r, "w-busy", codes.OK) })
 		call(t.Context(), r, "x-failed", codes.NotFound)
 		leaveWaiting(t, 2, func() { call(t.Context(), r, "y-waiting", codes.OK) })
-		call(t.Context(), r, "z-held", codes.OK)
 		leaveWaiting(t, 30, func() { call(t.Context(), r, "z-held", codes.Unavailable) })
 		pass(5 * time.Second)
 

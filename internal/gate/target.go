@@ -70,9 +70,9 @@ type targets struct {
 	make   func(name string) *target
 	seed   maphash.Seed
 
-	// sweeping guards the removal of targets.
-	sweeping sync.Mutex
-	sweepAt  atomic.Int64
+	// mu guards adding and removing targets.
+	mu      sync.Mutex
+	sweepAt atomic.Int64
 }
 
 func (ts *targets) init(newTarget func(name string) *target) {
@@ -94,24 +94,26 @@ func (ts *targets) find(name string) *target {
 	if len(name) > maxName {
 		name = fmt.Sprintf("%s...%016x", strings.ToValidUTF8(name[:maxName-20], ""), maphash.String(ts.seed, name))
 	}
+	full := ts.count.Load() >= ts.most.Load() // Read first, as this name may be about to take the last place.
+	if t, ok := ts.byName.Load(name); ok {
+		return t.(*target)
+	}
+	if full {
+		return ts.others
+	}
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
 	if t, ok := ts.byName.Load(name); ok {
 		return t.(*target)
 	}
 	if ts.count.Load() >= ts.most.Load() {
 		return ts.others
 	}
-	if ts.count.Add(1) > ts.most.Load() {
-		ts.count.Add(-1)
-		return ts.others
-	}
-	name = strings.Clone(name) // It may be part of a long URL.
-	t, existed := ts.byName.LoadOrStore(name, ts.make(name))
-	if existed {
-		ts.count.Add(-1)
-	} else {
-		ts.first.CompareAndSwap(nil, t.(*target))
-	}
-	return t.(*target)
+	t := ts.make(strings.Clone(name)) // The name may be part of a long URL.
+	ts.byName.Store(t.name, t)
+	ts.count.Add(1)
+	ts.first.CompareAndSwap(nil, t)
+	return t
 }
 
 // all yields every target but others.
@@ -134,8 +136,8 @@ func (ts *targets) sweep(now wait.Instant) {
 			t.holds.Sweep(now)
 		}
 	}
-	ts.sweeping.Lock()
-	defer ts.sweeping.Unlock()
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
 	full := ts.count.Load() >= ts.most.Load()
 	for t := range ts.all {
 		calls := t.calls.Load()

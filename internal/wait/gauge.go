@@ -52,6 +52,9 @@ func (g *Gauge) add(e Entry, n int, until Instant) {
 		g.groups = map[cause]group{}
 	}
 	if old := g.groups[e.cause]; old.calls+n > 0 {
+		if e.reason == quota.WaitHold && n > 0 {
+			old.until = LongAgo // A hold's next turn is the same for all, so the latest word stands.
+		}
 		g.groups[e.cause] = group{old.calls + n, max(old.until, until)}
 	} else {
 		delete(g.groups, e.cause)
