@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unique"
 
 	"google.golang.org/grpc"
 
@@ -27,16 +28,17 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 				u.passed = slices.Clip(append(u.passed, grpc.Header(&u.header))) // No header, no reply.
 			}
 		}
-		u.opts = opts
 		if cc != u.cc {
-			u.cc, u.target.Host = cc, serverOf(targetOf(cc))
+			u.cc, u.host = cc, unique.Make(serverOf(targetOf(cc)))
+			u.target.Host = u.host.Value()
 		}
-		u.target.Method = method
 
 		var err error
 		if pass, ok := i.engine.Pass(ctx, "", u.target.Host, method); !ok {
+			u.target.Method, u.opts = method, opts
 			err = u.loop(ctx, req, reply, cc, invoker)
 		} else if err = invoker(ctx, method, req, reply, cc, u.passed...); err != nil || pass.Watched() {
+			u.target.Method, u.opts = method, opts
 			err = u.takeOver(ctx, req, reply, cc, invoker, err)
 		}
 
@@ -48,7 +50,6 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 			}
 		}
 		if !u.strayed {
-			u.opts = nil
 			u.evidence = evidence{}
 			idle.Put(u)
 		}
@@ -66,6 +67,8 @@ type unary struct {
 	passed []grpc.CallOption
 	target retry.Target
 	call   retry.Call
+	// host is interned, as is the name that the engine compares it with on every call.
+	host unique.Handle[string]
 	// strayed is set if an inner interceptor may have left an attempt running.
 	strayed bool
 }
@@ -122,7 +125,7 @@ func (u *unary) takeOver(ctx context.Context, req, reply any, cc *grpc.ClientCon
 
 func (u *unary) endCall() {
 	u.call.End()
-	u.call = retry.Call{}
+	u.call, u.opts = retry.Call{}, nil
 }
 
 func (u *unary) run(req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, failed bool) error {

@@ -52,7 +52,6 @@ func (f *Failure) readPushback(values []string) {
 func fromStatus(st *status.Status) Failure {
 	f := Failure{Code: st.Code(), Answered: true, RolledBack: st.Code() == codes.Aborted}
 	r := readStatus(st)
-	r.addSigns(nil, "")
 	text := r.message
 	switch f.Code {
 	case codes.Unavailable, codes.Unknown:
@@ -78,6 +77,7 @@ func fromStatus(st *status.Status) Failure {
 			return f
 		}
 		f.Fate = Refused
+		r.addSigns(nil, "")
 	}
 	r.apply(&f)
 	return f

@@ -54,7 +54,8 @@ type sign struct {
 	// The body contains one of says, and starts with one of opens.
 	says, opens []string
 	// test is for what the other parts can't express, and about describes it.
-	test  func(*report) bool
+	// It takes a copy, so that the report stays off the heap.
+	test  func(report) bool
 	about string
 
 	means    effects
@@ -119,7 +120,7 @@ var signsByWord = sync.OnceValue(func() map[string]*sign {
 func (r *report) addSigns(header http.Header, body string) {
 	for i := range signs {
 		s := &signs[i]
-		if s.words == nil && s.fitsStatus(r.status) && s.fitsHeader(header) && s.fitsBody(body) && (s.test == nil || s.test(r)) {
+		if s.words == nil && s.fitsStatus(r.status) && s.fitsHeader(header) && s.fitsBody(body) && (s.test == nil || s.test(*r)) {
 			r.add(s.means)
 		}
 	}
@@ -165,7 +166,7 @@ var limitAndRequest = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\bLimit:? (\d+), (?:Used:? \d+, )?Requested:? ~?(\d+)`)
 })
 
-func asksMoreThanLimit(r *report) bool {
+func asksMoreThanLimit(r report) bool {
 	if !strings.Contains(r.message, "Requested") {
 		return false
 	}
@@ -179,11 +180,11 @@ func asksMoreThanLimit(r *report) bool {
 }
 
 // statesZeroLimit is for Gemini, which omits a quotaValue of 0 as proto3 does.
-func statesZeroLimit(r *report) bool {
+func statesZeroLimit(r report) bool {
 	return r.quota.Name != "" && r.quota.Limit == 0 && containsAny(r.message+"\n", ", limit: 0\n", ", limit: 0,")
 }
 
-func hasRPCCode(r *report) bool {
+func hasRPCCode(r report) bool {
 	return slices.Contains([]string{"internal", "unknown", "data_loss", "dataloss", "2", "13", "15"}, r.topCode)
 }
 

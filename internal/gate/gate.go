@@ -13,6 +13,7 @@ import (
 	"hash/maphash"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"github.com/retry/retry/clock"
 	"github.com/retry/retry/internal/hold"
@@ -100,8 +101,9 @@ func (g *Gate) Configure(cfg Config) error {
 	return nil
 }
 
-func (g *Gate) newTarget(name string) *target {
-	return &target{name: name, holds: hold.Set{Shared: &g.holds, Target: name}, stated: limit.Stated{Spare: &g.spareStated}}
+func (g *Gate) newTarget(interned unique.Handle[string]) *target {
+	name := interned.Value()
+	return &target{name: name, interned: interned, holds: hold.Set{Shared: &g.holds, Target: name}, stated: limit.Stated{Spare: &g.spareStated}}
 }
 
 // Pass admits a first attempt without a Ticket.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"github.com/retry/retry/internal/counter"
 	"github.com/retry/retry/internal/hold"
@@ -23,9 +24,12 @@ const (
 
 // target is a host or a key. While it is healthy it is only counters.
 type target struct {
-	name   string
-	holds  hold.Set
-	stated limit.Stated
+	// name is interned, which copies it out of a long URL. It also lets an adapter
+	// that interns its host match it by address.
+	name     string
+	interned unique.Handle[string]
+	holds    hold.Set
+	stated   limit.Stated
 	// debt is how far the retry budget is below full, in thousandths of a token.
 	debt atomic.Int64
 	// reach says whether the target has answered; see reached.
@@ -67,7 +71,7 @@ type targets struct {
 	byName sync.Map // of string to *target
 	count  atomic.Int64
 	most   atomic.Int64
-	make   func(name string) *target
+	make   func(name unique.Handle[string]) *target
 	seed   maphash.Seed
 
 	// mu guards adding and removing targets.
@@ -75,9 +79,9 @@ type targets struct {
 	sweepAt atomic.Int64
 }
 
-func (ts *targets) init(newTarget func(name string) *target) {
+func (ts *targets) init(newTarget func(name unique.Handle[string]) *target) {
 	ts.make, ts.seed = newTarget, maphash.MakeSeed()
-	ts.unnamed, ts.others = newTarget(""), newTarget(quota.OtherTargets)
+	ts.unnamed, ts.others = newTarget(unique.Make("")), newTarget(unique.Make(quota.OtherTargets))
 }
 
 func (ts *targets) get(name string) *target {
@@ -109,7 +113,7 @@ func (ts *targets) find(name string) *target {
 	if ts.count.Load() >= ts.most.Load() {
 		return ts.others
 	}
-	t := ts.make(strings.Clone(name)) // The name may be part of a long URL.
+	t := ts.make(unique.Make(name))
 	ts.byName.Store(t.name, t)
 	ts.count.Add(1)
 	ts.first.CompareAndSwap(nil, t)
