@@ -50,7 +50,9 @@ type Server struct {
 func start(opts []Option, protocol func(*Server, settings) error) (*Server, error) {
 	set := settings{network: &Network{}}
 	for _, opt := range opts {
-		opt.apply(&set)
+		if opt != nil {
+			opt.apply(&set)
+		}
 	}
 	if err := set.script.validate(); err != nil {
 		return nil, err
