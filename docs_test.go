@@ -53,8 +53,8 @@ func TestCodeInTheDocsIsCompiled(t *testing.T) {
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	pages := manual(t)
 	for path, page := range pages {
-		prose := regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(page, "")
-		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)(?:#[\w-]+)?\)`).FindAllStringSubmatch(prose, -1) {
+		outsideCode := regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(page, "")
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)(?:#[\w-]+)?\)`).FindAllStringSubmatch(outsideCode, -1) {
 			_, err := os.Stat(filepath.Join(filepath.Dir(path), link[1]))
 			require.NoError(t, err, path)
 		}

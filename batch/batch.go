@@ -84,9 +84,9 @@ func (b *Batcher[K, V]) Get(ctx context.Context, key K) (V, error) {
 	}
 	q := b.enter(ctx)
 	defer b.leave(q)
-	var ticket [1]flight.Ticket[K, V]
-	q.add(ctx, []K{key}, ticket[:])
-	value, err := q.flights.Wait(ctx, ticket[0])
+	var waiter [1]flight.Waiter[K, V]
+	q.add(ctx, []K{key}, waiter[:])
+	value, err := q.flights.Wait(ctx, waiter[0])
 	b.marker.MarkIf(ctx, err)
 	return value, err
 }
@@ -103,15 +103,15 @@ func (b *Batcher[K, V]) GetMany(ctx context.Context, keys []K) []Result[V] {
 	}
 	q := b.enter(ctx)
 	defer b.leave(q)
-	tickets := make([]flight.Ticket[K, V], len(keys))
-	q.add(ctx, keys, tickets)
-	for i, t := range tickets {
+	waiters := make([]flight.Waiter[K, V], len(keys))
+	q.add(ctx, keys, waiters)
+	for i, w := range waiters {
 		if ctx.Err() != nil {
 			// Leaving one by one would let batches go out for the keys not yet left.
-			q.abandon(ctx, tickets[i:], results[i:])
+			q.abandon(ctx, waiters[i:], results[i:])
 			break
 		}
-		results[i].Value, results[i].Err = q.flights.Wait(ctx, t)
+		results[i].Value, results[i].Err = q.flights.Wait(ctx, w)
 		b.marker.MarkIf(ctx, results[i].Err)
 	}
 	return results

@@ -47,8 +47,8 @@ func newQueue[K comparable, V any](b *Batcher[K, V], name string) *queue[K, V] {
 	return q
 }
 
-// add queues the keys that are not under way, and fills in a ticket for each.
-func (q *queue[K, V]) add(ctx context.Context, keys []K, tickets []flight.Ticket[K, V]) {
+// add queues the keys that are not under way, and fills in a waiter for each.
+func (q *queue[K, V]) add(ctx context.Context, keys []K, waiters []flight.Waiter[K, V]) {
 	b := q.batcher
 	deadline, limited := ctx.Deadline()
 	q.flights.Lock()
@@ -59,11 +59,11 @@ func (q *queue[K, V]) add(ctx context.Context, keys []K, tickets []flight.Ticket
 		if n := len(q.pending); n%b.size > 0 {
 			beside = q.pending[n-1]
 		}
-		if tickets[i] = q.flights.Join(ctx, key, beside); tickets[i].First {
+		if waiters[i] = q.flights.Join(ctx, key, beside); waiters[i].First {
 			if q.pending == nil {
 				q.pending = make([]*flight.Call[K, V], 0, min(b.size, 128))
 			}
-			q.pending = append(q.pending, tickets[i].Call)
+			q.pending = append(q.pending, waiters[i].Call)
 		}
 	}
 	if len(q.pending) == 0 {
@@ -91,11 +91,11 @@ func (q *queue[K, V]) add(ctx context.Context, keys []K, tickets []flight.Ticket
 }
 
 // abandon leaves all of the calls at once.
-func (q *queue[K, V]) abandon(ctx context.Context, tickets []flight.Ticket[K, V], results []Result[V]) {
+func (q *queue[K, V]) abandon(ctx context.Context, waiters []flight.Waiter[K, V], results []Result[V]) {
 	q.flights.Lock()
 	defer q.flights.Unlock()
-	for i, t := range tickets {
-		results[i].Value, results[i].Err = q.flights.Leave(ctx, t)
+	for i, w := range waiters {
+		results[i].Value, results[i].Err = q.flights.Leave(ctx, w)
 	}
 }
 
@@ -176,7 +176,8 @@ func (q *queue[K, V]) send(n int, now time.Time) {
 
 // Done lets the next batch go.
 func (r *request[K, V]) Done(error) {
-	q, now := r.queue, r.queue.batcher.clock.Now()
+	q := r.queue
+	now := q.batcher.clock.Now()
 	// A batch that a much later one has overtaken is slow by itself, not held.
 	q.running = slices.DeleteFunc(q.running, func(other *request[K, V]) bool {
 		return other == r || r.answered && r.sent.Sub(other.sent) >= q.batcher.maxWait

@@ -31,11 +31,11 @@ func (c *Cache[V]) miss(ctx context.Context, key string, load func(context.Conte
 		return zero, err
 	}
 
-	ticket, e := c.join(ctx, key, load)
+	waiter, e := c.join(ctx, key, load)
 	if e != nil {
 		return e.value, e.err
 	}
-	got, err := c.flights.Wait(ctx, ticket)
+	got, err := c.flights.Wait(ctx, waiter)
 	if got.hit {
 		c.hits.Add(1)
 		return got.value, err
@@ -51,23 +51,23 @@ func (c *Cache[V]) miss(ctx context.Context, key string, load func(context.Conte
 }
 
 // join returns a place among the waiters for key, or the entry of a load that has just ended.
-func (c *Cache[V]) join(ctx context.Context, key string, load func(context.Context) (V, error)) (ticket flight.Ticket[string, outcome[V]], fresh *entry[V]) {
+func (c *Cache[V]) join(ctx context.Context, key string, load func(context.Context) (V, error)) (waiter flight.Waiter[string, outcome[V]], fresh *entry[V]) {
 	deadline, _ := ctx.Deadline()
 	c.flights.Lock()
 	defer c.flights.Unlock()
 	old := c.memory.get(key)
 	if old != nil && c.now() < old.expires {
 		c.hits.Add(1)
-		return ticket, old
+		return waiter, old
 	}
 	refresh := c.usable(old)
-	if ticket = c.flights.Join(ctx, key, nil); ticket.First {
+	if waiter = c.flights.Join(ctx, key, nil); waiter.First {
 		f := &fill[V]{cache: c, load: load, deadline: deadline}
-		f.calls[0], f.fallback = ticket.Call, old
-		ticket.Draft(f.outcome, refresh)
+		f.calls[0], f.fallback = waiter.Call, old
+		waiter.Draft(f.outcome, refresh)
 		c.flights.Launch(ctx, f.calls[:], f)
 	}
-	return ticket, nil
+	return waiter, nil
 }
 
 func (c *Cache[V]) usable(e *entry[V]) bool { return e != nil && e.err == nil && c.now() < e.discard }

@@ -124,7 +124,7 @@ func (k *call) run() (json.RawMessage, error) {
 		}
 		r := k.pinned
 		if r == nil {
-			if r = k.conn.handshake.current.Load(); r.lost.Load() && k.conn.engine.Withdraw(&k.retry, policy.NotSent) {
+			if r = k.conn.remote(); r.lost.Load() && k.conn.engine.Withdraw(&k.retry, policy.NotSent) {
 				continue
 			}
 		}

@@ -83,7 +83,7 @@ func (c *conn) newID() jsonrpc.ID {
 	return id
 }
 
-func (c *conn) SessionID() string { return c.handshake.current.Load().id }
+func (c *conn) SessionID() string { return c.remote().id }
 
 // Close leaves closing the binding, which may block, to Read: the SDK waits for
 // both, but holds a lock during Close.

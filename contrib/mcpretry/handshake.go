@@ -30,6 +30,9 @@ func (c *conn) newRemote() *remote {
 	return r
 }
 
+// remote returns the session that new calls use.
+func (c *conn) remote() *remote { return c.handshake.current.Load() }
+
 func (r *remote) lose() {
 	r.lost.Store(true)
 	r.giveUp()

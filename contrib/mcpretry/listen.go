@@ -50,7 +50,7 @@ func (c *conn) subscribe(ctx context.Context, m *message) {
 	listening, stop := context.WithCancel(c.life)
 	context.AfterFunc(ctx, stop)
 	c.keepOpen(listening, func(opened func()) (bool, *policy.Failure) {
-		a := c.newAttempt(m, c.handshake.current.Load())
+		a := c.newAttempt(m, c.remote())
 		a.opened, a.mayLogIn = opened, true
 		return false, c.exchange(listening, a)
 	})

@@ -50,7 +50,7 @@ func (b *pipeBinding) read() {
 		}
 		switch msg := msg.(type) {
 		case *jsonrpc.Request:
-			b.conn.receive(msg, b.conn.handshake.current.Load(), nil)
+			b.conn.receive(msg, b.conn.remote(), nil)
 		case *jsonrpc.Response:
 			select {
 			case b.take(msg.ID) <- msg:

@@ -67,7 +67,7 @@ func (b *httpBinding) send(ctx context.Context, a *attempt) *policy.Failure {
 
 // close ends the server's session, if it can do so quickly.
 func (b *httpBinding) close() error {
-	r := b.conn.handshake.current.Load()
+	r := b.conn.remote()
 	if r.id == "" || r.lost.Load() {
 		return nil
 	}

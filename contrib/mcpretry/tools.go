@@ -160,7 +160,7 @@ func (c *conn) relistTools(ctx, attempt context.Context, tool string) {
 // listTools asks for every page. A tool that it can't reach stays unknown.
 func (c *conn) listTools(ctx context.Context) error {
 	params := map[string]any{}
-	if meta := c.handshake.current.Load().meta; meta != nil {
+	if meta := c.remote().meta; meta != nil {
 		params["_meta"] = meta
 	}
 	for range maxPages {

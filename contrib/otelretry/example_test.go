@@ -15,7 +15,7 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-func Example_watchAQuotaAndACache() {
+func Example_measureAQuotaAndACache() {
 	reader := sdkmetric.NewManualReader()
 	provider := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
 

@@ -18,7 +18,7 @@ import (
 
 func newCache(t *testing.T, client redis.UniversalClient, namespace string, opts ...redisstore.Option) *redisstore.Cache {
 	t.Helper()
-	store, err := redisstore.NewCache(client, namespace, append([]redisstore.Option{patient}, opts...)...)
+	store, err := redisstore.NewCache(client, namespace, append([]redisstore.Option{longTimeout}, opts...)...)
 	require.NoError(t, err)
 	return store
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// patient keeps a busy machine from looking like an outage.
-var patient = redisstore.WithTimeout(20 * time.Second)
+// longTimeout keeps a busy machine from looking like an outage.
+var longTimeout = redisstore.WithTimeout(20 * time.Second)
 
 // clientTimeout is so long that only a store's own timeout can pass for one.
 const clientTimeout = 2 * time.Minute
@@ -33,7 +33,7 @@ func connect(t *testing.T, server *redistest.Server) *redis.Client {
 
 func newLimits(t *testing.T, client redis.UniversalClient, namespace string, opts ...redisstore.Option) *redisstore.Limits {
 	t.Helper()
-	limits, err := redisstore.NewLimits(client, namespace, append([]redisstore.Option{patient}, opts...)...)
+	limits, err := redisstore.NewLimits(client, namespace, append([]redisstore.Option{longTimeout}, opts...)...)
 	require.NoError(t, err)
 	return limits
 }

@@ -52,8 +52,8 @@ type Call[K comparable, V any] struct {
 	finished  atomic.Bool
 }
 
-// Ticket is one caller's place among the waiters of a call.
-type Ticket[K comparable, V any] struct {
+// Waiter is one caller that waits for a call.
+type Waiter[K comparable, V any] struct {
 	*Call[K, V]
 	// First is set for the caller who started the call, and must see it launched.
 	First bool
@@ -104,11 +104,11 @@ func (g *Group[K, V]) Unlock() {
 
 // Join adds a waiter to the call for key, who must then Wait or Leave. A new
 // call is expected to finish along with beside, which may be nil.
-func (g *Group[K, V]) Join(ctx context.Context, key K, beside *Call[K, V]) Ticket[K, V] {
+func (g *Group[K, V]) Join(ctx context.Context, key K, beside *Call[K, V]) Waiter[K, V] {
 	if c := g.calls[key]; c != nil {
 		if g.mayJoin(ctx, c) {
 			c.waiters++
-			return Ticket[K, V]{c, false, c.listen()}
+			return Waiter[K, V]{c, false, c.listen()}
 		}
 		g.forget(c)
 	}
@@ -121,7 +121,7 @@ func (g *Group[K, V]) Join(ctx context.Context, key K, beside *Call[K, V]) Ticke
 	}
 	g.calls[key] = c
 	g.grown = g.grown || len(g.calls) > burstSize
-	return Ticket[K, V]{c, true, c.listen()}
+	return Waiter[K, V]{c, true, c.listen()}
 }
 
 func (g *Group[K, V]) mayJoin(ctx context.Context, c *Call[K, V]) bool {
@@ -135,49 +135,49 @@ func (g *Group[K, V]) mayJoin(ctx context.Context, c *Call[K, V]) bool {
 }
 
 // Wait returns the call's result, or leaves the call if ctx ends first.
-func (g *Group[K, V]) Wait(ctx context.Context, t Ticket[K, V]) (V, error) {
-	for woken := false; !t.finished.Load(); woken = true {
+func (g *Group[K, V]) Wait(ctx context.Context, w Waiter[K, V]) (V, error) {
+	for woken := false; !w.finished.Load(); woken = true {
 		if woken { // The bell was for another call.
 			g.Lock()
-			if !t.finished.Load() {
-				t.wake = t.listen()
+			if !w.finished.Load() {
+				w.wake = w.listen()
 			}
 			g.Unlock()
 		}
 		ended := ctx.Done()
 		if ended == nil {
-			<-t.wake
+			<-w.wake
 			continue
 		}
 		select {
-		case <-t.wake:
+		case <-w.wake:
 		case <-ended:
-			return g.lockAndLeave(ctx, t)
+			return g.lockAndLeave(ctx, w)
 		}
 	}
-	return t.value, t.err
+	return w.value, w.err
 }
 
-func (g *Group[K, V]) lockAndLeave(ctx context.Context, t Ticket[K, V]) (V, error) {
+func (g *Group[K, V]) lockAndLeave(ctx context.Context, w Waiter[K, V]) (V, error) {
 	g.Lock()
 	defer g.Unlock()
-	return g.Leave(ctx, t)
+	return g.Leave(ctx, w)
 }
 
 // Leave is Wait for a context that has ended.
-func (g *Group[K, V]) Leave(ctx context.Context, t Ticket[K, V]) (V, error) {
-	if t.finished.Load() {
-		return t.value, t.err
+func (g *Group[K, V]) Leave(ctx context.Context, w Waiter[K, V]) (V, error) {
+	if w.finished.Load() {
+		return w.value, w.err
 	}
-	if t.refresh && t.extension == nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		g.extend(t.Call)
+	if w.refresh && w.extension == nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		g.extend(w.Call)
 	}
-	if t.waiters--; t.waiters == 0 {
-		g.release(t.Call)
-	} else if t.First {
-		t.deserted = new(g.Clock.Now())
+	if w.waiters--; w.waiters == 0 {
+		g.release(w.Call)
+	} else if w.First {
+		w.deserted = new(g.Clock.Now())
 	}
-	return t.value, ContextError(ctx)
+	return w.value, ContextError(ctx)
 }
 
 // extend adds a waiter of the Group's own to the call, for orphanAge.
