@@ -43,6 +43,9 @@ type bucket struct {
 
 	// steady says that it seems to refill steadily, and window that it is known not to.
 	steady, window bool
+	// Answers with the longest reset so far have had from least to most remaining.
+	longestReset time.Duration
+	least, most  float64
 	// windowEnd is when the bucket will be full at the latest, if it is a window.
 	windowEnd wait.Instant
 
@@ -133,6 +136,7 @@ func (b *bucket) project(now wait.Instant) {
 }
 
 func (b *bucket) hear(now wait.Instant, r reading) {
+	b.compare(r)
 	before := b.latest
 	switch gap := r.sentAt - before.sentAt; {
 	case before.reset == 0, r.counted && gap > sameTime:
@@ -152,10 +156,6 @@ func (b *bucket) hear(now wait.Instant, r reading) {
 		b.steady = b.steady || r.counted && r.sentAt+r.reset > b.windowEnd+resetError
 		b.windowEnd = min(b.windowEnd, now+r.reset)
 	}
-	// A steady bucket's reset is in proportion to its use. A sliding window's is not.
-	if (r.reset-before.reset).Abs() <= resetError && r.reset > 10*resetError && math.Abs(r.remaining-before.remaining) >= b.size/4 {
-		b.window = true
-	}
 	if b.window {
 		b.steady, b.windowEnd = false, max(b.windowEnd, r.sentAt+r.reset)
 	}
@@ -165,6 +165,18 @@ func (b *bucket) hear(now wait.Instant, r reading) {
 		b.spent += b.size - r.remaining
 	default:
 		b.spent += min(before.remaining+b.rate()*(r.sentAt-before.sentAt).Seconds(), b.size) - r.remaining
+	}
+}
+
+// compare looks for two answers with the same reset and far from the same use. A
+// steady bucket's reset is in proportion to its use, but a sliding window's is not.
+func (b *bucket) compare(r reading) {
+	switch longer := r.reset - b.longestReset; {
+	case longer > resetError:
+		b.longestReset, b.least, b.most = r.reset, r.remaining, r.remaining
+	case longer >= -resetError && r.reset > 10*resetError:
+		b.least, b.most = min(b.least, r.remaining), max(b.most, r.remaining)
+		b.window = b.window || b.most-b.least >= b.size/4
 	}
 }
 
