@@ -32,6 +32,15 @@
 //
 // [Rule] changes the policy for some methods, and an [Option] for one call.
 //
+// # Running in production
+//
+// A Config reads JSON and YAML, and [Retrier.Update] applies a new one while calls
+// run. Config.Refresh replaces a credential that a server has rejected. [Progress]
+// serves loops that reconnect or poll for a long time.
+//
+// To see what calls are doing, set Config.Logger or Config.OnEvent, read
+// [Retrier.Usage], or serve package statuspage. Each says what a call waits for.
+//
 // # Layers and services
 //
 // Retries add up and don't multiply. A function under [Do] that calls through an

@@ -1,6 +1,7 @@
 package retry_test
 
 import (
+	"go/format"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -43,6 +44,9 @@ func TestCodeInTheDocsIsCompiled(t *testing.T) {
 	}))
 	for path, page := range pages {
 		for _, block := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(page, -1) {
+			if _, err := format.Source([]byte(block[1])); err != nil {
+				t.Errorf("%s has code that is not whole statements or declarations:\n%s", path, block[1])
+			}
 			if !strings.Contains(source.String(), withoutSpacing(block[1])) {
 				t.Errorf("%s has code that no .go file has:\n%s", path, block[1])
 			}

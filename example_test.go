@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/backoff"
 	"github.com/retry/retry/grpcinterceptor"
 	"github.com/retry/retry/httptransport"
 	"github.com/retry/retry/policy"
@@ -42,6 +43,33 @@ func Example_dropIn() {
 	client.CloseIdleConnections()
 	fmt.Println(err, conn.Close())
 	// Output: <nil> <nil>
+}
+
+func ExampleDo() {
+	err := retry.Do(context.Background(), func(ctx context.Context) error {
+		fmt.Println("attempt", retry.Attempt(ctx))
+		if retry.Attempt(ctx) == 1 {
+			return errors.New("the connection dropped")
+		}
+		return nil
+	})
+	fmt.Println(err)
+	// Output:
+	// attempt 1
+	// attempt 2
+	// <nil>
+}
+
+func ExampleNew() {
+	r, err := retry.New(retry.Config{MaxAttempts: 3, Backoff: backoff.Exponential{Initial: 10 * time.Millisecond}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	err = r.Do(context.Background(), func(context.Context) error { return errors.New("the disk is busy") })
+	if e, ok := errors.AsType[*retry.Error](err); ok {
+		fmt.Println(e.Attempts, e.Reason, e.Err)
+	}
+	// Output: 3 attempts_spent the disk is busy
 }
 
 func Example_markAWholeClient() {

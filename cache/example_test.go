@@ -40,11 +40,8 @@ func Example() {
 
 func Example_rideOutAnOutage() {
 	ctx, now := context.Background(), new(clock.Fake)
-	pages := cache.New[Doc](time.Hour,
-		cache.ServeStale(24*time.Hour),
-		cache.RememberNotFound(time.Minute),
-		cache.WithClock(now),
-	)
+	opts := []cache.Option{cache.ServeStale(24 * time.Hour), cache.RememberNotFound(time.Minute)}
+	pages := cache.New[Doc](time.Hour, append(opts, cache.WithClock(now))...)
 	_, _ = pages.Wrap(fetch)(ctx, "buckets")
 
 	now.Advance(2 * time.Hour)
