@@ -1,6 +1,7 @@
 package retrytest
 
 import (
+	"cmp"
 	"net/http"
 
 	"google.golang.org/grpc"
@@ -31,9 +32,11 @@ func (f ScriptFunc) apply(to *settings) { to.choose = f }
 // It is not for use under testing/synctest.
 func Loopback() Option { return optionFunc(func(s *settings) { s.network = &loopback{} }) }
 
-// On listens on n, so that one client can reach several servers. By default a
-// server has a [Network] of its own.
-func On(n *Network) Option { return optionFunc(func(s *settings) { s.network = n }) }
+// On listens on n, so that one client can reach several servers. By default, or if n
+// is nil, a server has a [Network] of its own.
+func On(n *Network) Option {
+	return optionFunc(func(s *settings) { s.network = cmp.Or(n, &Network{}) })
+}
 
 // HTTP2 makes [Server.Transport] speak unencrypted HTTP/2 rather than HTTP/1.1.
 // An HTTP server always accepts both.

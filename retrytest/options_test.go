@@ -10,7 +10,7 @@ import (
 )
 
 func TestNilOptionDoesNothing(t *testing.T) {
-	server := retrytest.NewHTTP(t, nil, retrytest.Step{Status: http.StatusTeapot})
+	server := retrytest.NewHTTP(t, nil, retrytest.On(nil), retrytest.Step{Status: http.StatusTeapot})
 	resp, err := (&http.Client{Transport: server.Transport()}).Get(server.URL)
 	require.NoError(t, err)
 	require.NoError(t, resp.Body.Close())
