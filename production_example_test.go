@@ -123,7 +123,7 @@ func ExampleProgress_reconnect() {
 func ExampleProgress_poll() {
 	const interval = time.Millisecond
 	ctx, polls := context.Background(), 0
-	isDone := func(context.Context) (bool, error) { polls++; return polls == 20, nil }
+	isDone := func(ctx context.Context) (bool, error) { polls++; return polls == 20, ctx.Err() }
 
 	err := retry.Do(ctx, func(ctx context.Context) error {
 		done, err := isDone(ctx)

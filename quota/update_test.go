@@ -134,7 +134,7 @@ func TestUpdateKeepsHoldsAndHooks(t *testing.T) {
 			time.Sleep(10 * sec)
 			before := r.Usage().Holds
 			assert.NotEmpty(t, before)
-			assert.NoError(t, r.Update(retry.Config{MaxAttempts: 1}))
+			assert.NoError(t, r.Update(retry.Config{MaxAttempts: 1})) //nolint:testifylint // It is not the test's goroutine.
 			assert.Equal(t, before, r.Usage().Holds)
 		})
 		require.NoError(t, get(t.Context(), "/v1/things"))
@@ -194,7 +194,7 @@ func TestAThousandUpdatesLoseNoCallAndExceedNoLimit(t *testing.T) {
 			if i == workers {
 				for range 1000 {
 					time.Sleep(time.Duration(random.IntN(5)) * 20 * time.Millisecond)
-					assert.NoError(t, r.Update(config()))
+					assert.NoError(t, r.Update(config())) //nolint:testifylint // It is not the test's goroutine.
 				}
 				done.Store(true)
 			}

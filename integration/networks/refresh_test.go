@@ -156,7 +156,7 @@ func TestRefreshThatFailsOrDoesNotHelp(t *testing.T) {
 				l.valid.Add(1)
 				hundred(func() {
 					err := write(t.Context())
-					assert.ErrorContains(t, err, c.text)
+					assert.ErrorContains(t, err, c.text) //nolint:testifylint // It is not the test's goroutine.
 					assert.Equal(t, c.reason, stopped(t, err).Reason)
 				})
 				require.EqualValues(t, 1, l.refreshes.Load())
