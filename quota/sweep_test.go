@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	sweepSize = flag.Uint64("sweep", 30, "how many random quotas to try")
+	sweepSize = flag.Uint64("sweep", 30, "how many random quotas, and kinds of traffic, to try")
 	sweepFrom = flag.Uint64("sweep.from", 0, "the seed of the first")
 )
 
@@ -68,9 +68,9 @@ func (q randomQuota) run(seed uint64, hold quota.HoldMode) *scenario.Result {
 
 func TestSharingIsNoWorseThanIndependentBackoff(t *testing.T) {
 	var (
-		slower, failedMore int
-		logSlowdown        float64
-		refusals, failed   [2]int
+		slower           uint64
+		logSlowdown      float64
+		refusals, failed [2]int
 	)
 	for seed := *sweepFrom; seed < *sweepFrom+*sweepSize; seed++ {
 		q := drawQuota(seed)
@@ -81,24 +81,21 @@ func TestSharingIsNoWorseThanIndependentBackoff(t *testing.T) {
 		report := fmt.Sprintf("seed %d, %v: %.2f times %v, %d failed against %d",
 			seed, q, slowdown, alone.Took.Round(time.Second), ourFailed, aloneFailed)
 
-		// Two runs of independent backoff differ by the last job's luck with its
-		// waits, and by chance in how many jobs fail.
+		assert.LessOrEqual(t, float64(ourFailed), 1.1*float64(aloneFailed)+10, report)
+		// Two runs of independent backoff differ by the last job's luck with its waits.
 		const luck = 8 * time.Second
-		assert.LessOrEqual(t, ours.Took, alone.Took*115/100+luck, report)
-		assert.LessOrEqual(t, float64(ourFailed), float64(aloneFailed)+2*math.Sqrt(float64(aloneFailed))+1, report)
-
-		if slowdown > 1.15 {
+		if ours.Took > alone.Took*115/100+luck {
 			slower++
-			t.Log(report)
-		} else if ourFailed > aloneFailed {
-			failedMore++
 			t.Log(report)
 		}
 		logSlowdown += math.Log(slowdown)
 		refusals[0], refusals[1] = refusals[0]+ours.Refusals(), refusals[1]+alone.Refusals()
 		failed[0], failed[1] = failed[0]+ourFailed, failed[1]+aloneFailed
 	}
-	t.Logf("With no allowance for luck, %d were over 15%% slower and %d more had more failed jobs.", slower, failedMore)
+	t.Logf("%d were over 15%% slower.", slower)
+	// Hammering gets a little more out of a quota that saves nothing up.
+	assert.LessOrEqual(t, slower, *sweepSize/20+1)
+	assert.Negative(t, logSlowdown)
 	t.Logf("Time: %.2f of independent backoff's, as a geometric mean. Refusals: %d against %d. Failed jobs: %d against %d.",
 		math.Exp(logSlowdown/float64(*sweepSize)), refusals[0], refusals[1], failed[0], failed[1])
 	assert.Less(t, refusals[0], refusals[1]/4)

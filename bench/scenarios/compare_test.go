@@ -16,7 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/retry/retry"
 	"github.com/retry/retry/internal/scenario"
+	"github.com/retry/retry/quota"
 )
 
 var (
@@ -37,13 +39,31 @@ type outcome struct {
 
 func simulate(t *testing.T, row scenario.Row) (outcomes []outcome) {
 	t.Helper()
-	for _, lib := range libraries() {
+	run := func(lib library) (o outcome) {
 		synctest.Test(t, func(*testing.T) {
 			result := row.Run(*seed, lib.client(*seed, row.Limits))
-			outcomes = append(outcomes, outcome{lib, result, row.Judge(result)})
+			o = outcome{lib, result, row.Judge(result)}
 		})
+		return o
+	}
+	independent := run(ours("HoldOff", func(cfg retry.Config) scenario.Client {
+		cfg.Hold = quota.HoldOff
+		return scenario.HTTP(cfg)
+	}))
+	for _, lib := range libraries() {
+		o := run(lib)
+		for i, figure := range o.figures {
+			o.figures[i] = figure.Beside(independent.figures[i])
+		}
+		outcomes = append(outcomes, o)
 	}
 	return outcomes
+}
+
+// comparedRows are those with fixed bounds, and those of blips, rivals and fleets.
+func comparedRows() []scenario.Row {
+	wanted := regexp.MustCompile(`^(blip-200ms|blip-1s|flap-2s-of-5s|bucket-2x|mixed-sizes|rival-.*|fleet-(8|50)-(bucket|window)|fleet-restart)$`)
+	return append(scenario.Rows(), slices.DeleteFunc(scenario.BesideRows(), func(row scenario.Row) bool { return !wanted.MatchString(row.Name) })...)
 }
 
 // loneWaits returns the waits of one call to a server that refuses at once.
@@ -75,7 +95,7 @@ func TestCompare(t *testing.T) {
 	}
 	selected, err := regexp.Compile(*rows)
 	require.NoError(t, err, "-rows")
-	chosen := slices.DeleteFunc(scenario.Rows(), func(row scenario.Row) bool { return !selected.MatchString(row.Name) })
+	chosen := slices.DeleteFunc(comparedRows(), func(row scenario.Row) bool { return !selected.MatchString(row.Name) })
 	require.True(t, len(chosen) > 0 || selected.MatchString(loneCaller), "-rows matches no scenario")
 	if *plots != "" {
 		require.NoError(t, os.MkdirAll(*plots, 0o755))

@@ -15,6 +15,8 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 	"gonum.org/v1/plot/vg/vgsvg"
+
+	"github.com/retry/retry/internal/scenario"
 )
 
 // Blue and orange stay apart for color-blind readers.
@@ -30,10 +32,12 @@ type chart struct {
 	// span is how much of the run is shown, in bars of width bar.
 	span, bar, tick time.Duration
 	yLabel, failure string
-	// trouble is shaded, from troubleFrom to troubleTo.
-	trouble                string
-	troubleFrom, troubleTo time.Duration
-	summary                func(outcome) string
+	// shaded names the period from shadedFrom to shadedTo.
+	shaded               string
+	shadedFrom, shadedTo time.Duration
+	// firstOnly leaves out the requests of all processes but the first.
+	firstOnly bool
+	summary   func(outcome) string
 }
 
 func charts() map[string]chart {
@@ -52,13 +56,36 @@ func charts() map[string]chart {
 			title:    "A server restarts under 200 new calls a second",
 			subtitle: "Simulated. It can serve 400 a second. An attempt times out after 1 s, and a call after 60 s.",
 			span:     150 * s, bar: s, tick: 30 * s, yLabel: "requests a second", failure: "503 or timed out",
-			trouble: "server is down", troubleFrom: 30 * s, troubleTo: 60 * s, summary: callsSucceeded,
+			shaded: "server is down", shadedFrom: 30 * s, shadedTo: 60 * s, summary: callsSucceeded,
+		},
+		"blip-200ms": {
+			title:    "A server is down for 200 ms under 200 new calls a second",
+			subtitle: "Simulated. A call takes about 1 s and has a deadline of 5 s.",
+			span:     10 * s, bar: s / 10, tick: 2 * s, yLabel: "requests in 100 ms", failure: "refused with 503",
+			shaded: "server is down", shadedFrom: s, shadedTo: s + s/5,
+			summary: func(o outcome) string { return fmt.Sprintf("%d calls fail", o.Select(nil).Failed) },
+		},
+		"fleet-8-bucket": {
+			title:    "8 processes of 16 workers share a quota of 50 requests a second, and nothing else",
+			subtitle: "Simulated. The first 2 minutes are drawn. Totals are for 5 minutes.",
+			span:     120 * s, bar: s, tick: 30 * s, yLabel: "requests a second", failure: "refused with 429",
+			summary: func(o outcome) string {
+				return fmt.Sprintf("%d refused, %d given up", o.Refusals(), o.Select(nil).Failed)
+			},
+		},
+		"rival-polite": {
+			title:    "32 workers share 50 requests a second with 32 of another client, which only backs off",
+			subtitle: "Simulated. Only our own requests are drawn.",
+			span:     300 * s, bar: 5 * s, tick: 60 * s, yLabel: "requests in 5 s", failure: "refused with 429", firstOnly: true,
+			summary: func(o outcome) string {
+				return fmt.Sprintf("%d calls done", o.Done(300*s, func(c scenario.Call) bool { return c.Process == 0 }))
+			},
 		},
 		"overload": {
 			title:    "A server slows down for 20 s under 200 new calls a second",
 			subtitle: "Simulated. It can serve 250 a second, or 50 while slow. An attempt times out after 1 s, and a call after 60 s.",
 			span:     200 * s, bar: s, tick: 50 * s, yLabel: "requests a second", failure: "timed out",
-			trouble: "server is slow", troubleFrom: 30 * s, troubleTo: 50 * s, summary: callsSucceeded,
+			shaded: "server is slow", shadedFrom: 30 * s, shadedTo: 50 * s, summary: callsSucceeded,
 		},
 	}
 }
@@ -125,8 +152,8 @@ func (c chart) heading(page draw.Canvas) {
 	}
 	key(succeeded, "succeeded")
 	key(failed, c.failure)
-	if c.trouble != "" {
-		key(shade, c.trouble)
+	if c.shaded != "" {
+		key(shade, c.shaded)
 	}
 }
 
@@ -143,7 +170,7 @@ func (c chart) caption(page draw.Canvas, at vg.Point, o outcome) {
 func (c chart) panel(o outcome) *plot.Plot {
 	all, good := make([]float64, c.span/c.bar), make([]float64, c.span/c.bar)
 	for _, request := range o.Requests {
-		if request.At < c.span {
+		if request.At < c.span && (!c.firstOnly || request.Process == 0) {
 			all[request.At/c.bar]++
 			if request.Status == http.StatusOK {
 				good[request.At/c.bar]++
@@ -162,7 +189,7 @@ func (c chart) panel(o outcome) *plot.Plot {
 		ticks = append(ticks, plot.Tick{Value: at.Seconds(), Label: fmt.Sprint(at.Seconds())})
 	}
 	p.X.Tick.Marker = ticks
-	p.Add(band{c.troubleFrom, c.troubleTo}, c.area(all, failed), c.area(good, succeeded))
+	p.Add(band{c.shadedFrom, c.shadedTo}, c.area(all, failed), c.area(good, succeeded))
 	return p
 }
 

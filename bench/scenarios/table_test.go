@@ -2,6 +2,7 @@ package scenarios_test
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,7 +31,7 @@ func tableRows(name string, outcomes []outcome) string {
 		if target.AtLeast {
 			relation = "≥ "
 		}
-		cells := []string{name, target.Name, relation + strconv.FormatFloat(target.Bound, 'f', -1, 64)}
+		cells := []string{name, target.Name, relation + strconv.FormatFloat(math.Round(100*target.Bound)/100, 'f', -1, 64)}
 		for _, o := range outcomes {
 			figure := o.figures[i]
 			cell := printed(figure)

@@ -1,6 +1,7 @@
 package realservers_test
 
 import (
+	"bytes"
 	"context"
 	"flag"
 	"fmt"
@@ -31,9 +32,6 @@ type race struct {
 	base                    http.Transport
 	refused, served, gaveUp atomic.Int64
 	took                    time.Duration
-
-	mu       sync.Mutex
-	servedAt []time.Time
 }
 
 func (r *race) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -48,21 +46,29 @@ func (r *race) String() string {
 	return fmt.Sprintf("%4d refusals, %4d jobs done and %d given up in %v", r.refused.Load(), r.served.Load(), r.gaveUp.Load(), r.took.Round(100*time.Millisecond))
 }
 
-func (r *race) run(ctx context.Context, limit time.Duration, client *http.Client, url string, workers int, jobs int64) {
+// run makes a call for each byte that it can read from jobs.
+func (r *race) run(ctx context.Context, limit time.Duration, client *http.Client, url string, workers int, jobs io.Reader) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer time.AfterFunc(limit, cancel).Stop() // A deadline would change what the client does.
 	defer r.base.CloseIdleConnections()
 	r.base.MaxIdleConnsPerHost = workers
 	var (
 		next atomic.Int64
+		mu   sync.Mutex
 		pool sync.WaitGroup
 	)
+	take := func() bool {
+		mu.Lock()
+		defer mu.Unlock()
+		n, _ := jobs.Read(make([]byte, 1))
+		return n == 1 && ctx.Err() == nil
+	}
 	began := time.Now()
 	for range workers {
 		pool.Go(func() {
-			for n := next.Add(1); n <= jobs && ctx.Err() == nil; n = next.Add(1) {
-				if _, err := fetch(ctx, client, http.MethodGet, fmt.Sprint(url, "/documents/", n)); err == nil {
-					r.serve()
+			for take() {
+				if _, err := fetch(ctx, client, http.MethodGet, fmt.Sprint(url, "/documents/", next.Add(1))); err == nil {
+					r.served.Add(1)
 				} else if ctx.Err() == nil {
 					r.gaveUp.Add(1)
 				}
@@ -71,13 +77,6 @@ func (r *race) run(ctx context.Context, limit time.Duration, client *http.Client
 	}
 	pool.Wait()
 	r.took = time.Since(began)
-}
-
-func (r *race) serve() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.served.Add(1)
-	r.servedAt = append(r.servedAt, time.Now())
 }
 
 // peerClient is go-retryablehttp with this library's attempts and waits.
@@ -140,10 +139,10 @@ func TestLimitReqRefusesUsLessOftenThanRetryablehttp(t *testing.T) {
 	for i, c := range contests {
 		ours := &http.Client{Transport: httptransport.New(&c.ours)}
 		all.Go(func() {
-			c.ours.run(t.Context(), ideal+patience, ours, fmt.Sprint("http://", address, "/ours", i), *workers, *jobs)
+			c.ours.run(t.Context(), ideal+patience, ours, fmt.Sprint("http://", address, "/ours", i), *workers, bytes.NewReader(make([]byte, *jobs)))
 		})
 		all.Go(func() {
-			c.peers.run(t.Context(), *peerFor, peerClient(&c.peers), fmt.Sprint("http://", address, "/peers", i), *workers, *jobs)
+			c.peers.run(t.Context(), *peerFor, peerClient(&c.peers), fmt.Sprint("http://", address, "/peers", i), *workers, bytes.NewReader(make([]byte, *jobs)))
 		})
 	}
 	all.Wait()

@@ -95,9 +95,8 @@ func (c *controller) settle(now wait.Instant, r result) {
 	c.enter(now, c.state.settle(c, now, r))
 }
 
-// trip takes the detector's word that calls keep failing, the latest with r,
-// while the server takes served of them a second.
-func (c *controller) trip(now wait.Instant, r result, served float64) {
+// trip takes the detector's word that calls keep failing, the latest with r.
+func (c *controller) trip(now wait.Instant, r result) {
 	c.nextSend(now, false)
 	rest, resting := c.state.(*resting)
 	dealtWith := is[*pacing](c.state) || resting && now < rest.until
@@ -105,7 +104,7 @@ func (c *controller) trip(now wait.Instant, r result, served float64) {
 		return
 	}
 	p := newProbing(now, r)
-	p.served, p.relapse = served, is[*draining](c.state)
+	p.relapse = is[*draining](c.state)
 	c.enter(now, p)
 }
 

@@ -15,11 +15,8 @@ type detector struct {
 	run      int
 	runSince wait.Instant
 	usualRun mean
-	// excess is how far throttled attempts lead successful ones. It was last 0 at
-	// excessSince, and served attempts have succeeded since.
-	excess      float64
-	excessSince wait.Instant
-	served      int
+	// excess is how far throttled attempts lead successful ones.
+	excess float64
 	// spacing is the seconds from a success to the next, and lead to the next new call.
 	spacing, lead mean
 	// share is that of the latest attempts that failed.
@@ -64,7 +61,6 @@ func (d *detector) succeed(now wait.Instant, retry bool) {
 	d.usualRun.add(float64(d.run))
 	d.share -= d.share * shareWeight
 	d.servedAt, d.run, d.newPassed = now, 0, !retry
-	d.served++
 	if retry {
 		d.skips = 0
 	}
@@ -98,9 +94,6 @@ func (d *detector) fail(now wait.Instant, call *Call, r result, branch uint64) {
 	}
 	// A retry may fail for reasons of its own, but in a pool most attempts are retries.
 	if r.signal == Throttled && (!call.Retry || d.pool()) {
-		if d.excess == 0 {
-			d.excessSince, d.served = now, 0
-		}
 		d.excess = min(d.excess+1, minExcess)
 	}
 }
@@ -135,14 +128,6 @@ func (d *detector) selective() bool { return d.skips >= selectiveRun }
 
 // limited reports that a rate limit still seems to be in the way.
 func (d *detector) limited() bool { return d.excess >= minExcess/2 && !d.selective() }
-
-// servedRate is the successes a second while calls were being throttled.
-func (d *detector) servedRate(now wait.Instant) float64 {
-	if d.excess == 0 {
-		return 0
-	}
-	return float64(d.served) / max(now-d.excessSince, stallTime).Seconds()
-}
 
 // clear forgets the failures that a hold has dealt with.
 func (d *detector) clear() { d.run, d.excess = 0, 0 }

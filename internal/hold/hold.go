@@ -67,7 +67,7 @@ func (h *hold) settle(now wait.Instant, call *Call, r result, f *policy.Failure,
 		h.hear(now, f)
 		h.fail(now, call, r)
 		if trips {
-			h.control.trip(now, r, h.evidence.servedRate(now))
+			h.control.trip(now, r)
 		}
 	case r.signal == Served:
 		if h.longestStated = 0; h.yields() {

@@ -22,9 +22,8 @@ type probing struct {
 
 	// pace is the one that was interrupted, if any.
 	pace *pacing
-	// served is the rate at which calls were served when the detector tripped, and
-	// demand that at which new ones came before the latest probe.
-	served, demand float64
+	// demand is the rate at which new calls came before the latest probe.
+	demand float64
 	// relapse says that the server failed again while it was being drained.
 	relapse bool
 }
@@ -36,7 +35,8 @@ func newProbing(now wait.Instant, r result) *probing {
 // contested reports that the interrupted pace was refused here and there. Failed
 // probes then count against it, which those of a spent window must not.
 func (p *probing) contested(c *controller) bool {
-	return p.pace != nil && c.window.served < minWindow*max(c.window.cuts, 1)
+	w := &c.window
+	return p.pace != nil && (w.served < minWindow*max(w.cuts, 1) || w.cuts > windowCuts)
 }
 
 func (p *probing) advance(c *controller, now wait.Instant, overdue bool) (state, wait.Instant) {
@@ -157,7 +157,7 @@ func (p *probing) open(c *controller, now, sentAt wait.Instant) state {
 	brief := shut < max(windowGaps*p.firstGap(c), w.shut/briefShare)
 	switch {
 	case brief && p.pace == nil:
-		return newPacing(now, max(p.served, p.demand, startRate), maxStep)
+		return newPacing(now, max(p.demand, startRate), maxStep)
 	case p.contested(c), brief && w.size < smallWindow:
 		return p.pace.resume(c, now, sentAt, p.firstGap(c))
 	case !brief:

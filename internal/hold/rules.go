@@ -82,7 +82,11 @@ func (h *hold) reserve(now wait.Instant, call *Call) time.Duration {
 	if !ok || p.boost > 0 || call.failures < reserveAfter || now < h.reserveFrom {
 		return 0
 	}
-	pause := call.stated.Seconds()
+	var pause float64
+	if call.stated > 0 {
+		// The server stated what was still missing after the last pause.
+		pause = (call.reserved + call.stated).Seconds()
+	}
 	if n := call.pacedFailures - reserveAfter; n > 0 {
 		pause = max(pause, math.Pow(reserveGrowth, float64(n))/p.rate)
 	}

@@ -89,6 +89,8 @@ const (
 	// A quota that stays shut for windowGaps first gaps is taken for a window. That
 	// takes three failed probes. One of under minWindow calls is paced as a bucket.
 	windowGaps, minWindow = 6, 3
+	// A pace that has been cut over windowCuts times has not been using up a window.
+	windowCuts = 20
 	// Chance makes what looks like a window of under smallWindow calls, so such a
 	// one does not wipe out what the pace had learned.
 	smallWindow = 16
