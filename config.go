@@ -67,9 +67,8 @@ type Config struct {
 	// Budget stops retries to a target while too many attempts fail. The
 	// default is no budget.
 	Budget quota.Budget
-	// MaxTargets bounds the hosts and keys that are tracked, and also the
-	// holds. Calls beyond it back off on their own. The
-	// default is 1,024.
+	// MaxTargets bounds the hosts and keys that are tracked. Calls to further ones
+	// back off on their own. The default is 1,024, and there may be as many holds.
 	MaxTargets int
 	// MaxWaiters bounds the calls that wait on holds and limits. Further ones
 	// that would have to wait are refused. The default is 100,000.

@@ -11,8 +11,8 @@ const (
 	// HoldWait makes them wait while one probes, and lets them back at a pace
 	// that the server can take.
 	HoldWait HoldMode = iota
-	// HoldFailFast refuses them at once, as a circuit breaker does. Only when
-	// the server may be back does a call wait, for up to 250 ms.
+	// HoldFailFast refuses them at once, as a circuit breaker does, whatever time
+	// they have. Only when the server may be back does a call wait, for up to 250 ms.
 	HoldFailFast
 	// HoldOff leaves each call to its own backoff, and ignores rate-limit
 	// headers on successful responses.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"strings"
 	"testing"
@@ -69,8 +70,7 @@ func TestCallersTextIsNotKept(t *testing.T) {
 						ctx = retry.With(ctx, retry.Key(fmt.Sprint(long, credential)))
 					}
 					time.Sleep(time.Duration(n) * time.Microsecond)
-					req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://api.test"+tc.path+long, nil)
-					assert.NoError(t, err)
+					req := httptest.NewRequestWithContext(ctx, http.MethodGet, "http://api.test"+tc.path+long, nil)
 					req.Header.Set("Authorization", fmt.Sprint("Bearer ", credential))
 					if n%tc.every == 0 {
 						req.Header.Set("Refuse", "1")
@@ -118,8 +118,7 @@ func TestHedgeLooksOnlyAtItsOwnCredential(t *testing.T) {
 			return resp, nil
 		}), httptransport.WithRetrier(r))
 		get := func(ctx context.Context, token, path string) {
-			req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://api.test"+path, nil)
-			assert.NoError(t, err)
+			req := httptest.NewRequestWithContext(ctx, http.MethodGet, "http://api.test"+path, nil)
 			req.Header.Set("Authorization", token)
 			_, _ = transport.RoundTrip(req)
 		}

@@ -66,7 +66,7 @@ type targets struct {
 	// unnamed is the target of functions without a key, and others that of all
 	// calls past the bound.
 	unnamed, others *target
-	// first spares a client of one host the map, which is a third of its overhead.
+	// first spares a client of one host the map. See BenchmarkFindTarget.
 	first  atomic.Pointer[target]
 	byName sync.Map // of string to *target
 	count  atomic.Int64

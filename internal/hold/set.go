@@ -2,6 +2,7 @@ package hold
 
 import (
 	"hash/maphash"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,8 +58,8 @@ func (s *Set) unlock() {
 	reports := s.reports
 	s.reports = nil
 	s.mu.Unlock()
-	for i := len(reports) - 1; i >= 0; i-- {
-		defer reports[i]() // So that a hook that panics loses no later report.
+	for _, report := range slices.Backward(reports) {
+		defer report() // So that a hook that panics loses no later report.
 	}
 }
 
