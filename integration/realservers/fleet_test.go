@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(memberClient) == "peer" {
 		client = peerClient(&r)
 	}
-	r.run(context.Background(), 5*patience, client, url, fleetWorkers, os.Stdin)
+	r.run(context.Background(), 5*longestWait, client, url, fleetWorkers, os.Stdin)
 	if err := json.NewEncoder(os.Stdout).Encode(member{r.refused.Load(), r.gaveUp.Load(), r.served.Load()}); err != nil {
 		os.Exit(1)
 	}

@@ -139,7 +139,7 @@ func TestLimitReqRefusesUsLessOftenThanRetryablehttp(t *testing.T) {
 	for i, c := range contests {
 		ours := &http.Client{Transport: httptransport.New(&c.ours)}
 		all.Go(func() {
-			c.ours.run(t.Context(), ideal+patience, ours, fmt.Sprint("http://", address, "/ours", i), *workers, bytes.NewReader(make([]byte, *jobs)))
+			c.ours.run(t.Context(), ideal+longestWait, ours, fmt.Sprint("http://", address, "/ours", i), *workers, bytes.NewReader(make([]byte, *jobs)))
 		})
 		all.Go(func() {
 			c.peers.run(t.Context(), *peerFor, peerClient(&c.peers), fmt.Sprint("http://", address, "/peers", i), *workers, bytes.NewReader(make([]byte, *jobs)))

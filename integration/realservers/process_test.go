@@ -18,8 +18,8 @@ import (
 	"github.com/retry/retry/grpcinterceptor"
 )
 
-// patience bounds every wait that should be short, however busy the machine.
-const patience = 2 * time.Minute
+// longestWait bounds every wait that should be short, however busy the machine.
+const longestWait = 2 * time.Minute
 
 // program finds a server, also where an ordinary user's PATH doesn't lead.
 func program(t *testing.T, name, debianPackage string) string {
@@ -57,7 +57,7 @@ func freeAddress(t *testing.T) (address string) {
 
 func await(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(longestWait); !done(); time.Sleep(10 * time.Millisecond) {
 		require.False(t, t.Failed() || time.Now().After(deadline), "gave up waiting for %s", what)
 	}
 }

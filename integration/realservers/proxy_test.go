@@ -115,7 +115,7 @@ func TestHTTPProxyWhoseUpstreamDiesRunsNoWriteTwice(t *testing.T) {
 							proxy_buffering `+buffering+`; }`)
 						base := &http.Transport{Protocols: &http.Protocols{}}
 						base.Protocols.SetUnencryptedHTTP2(listen == "http2")
-						client := &http.Client{Transport: httptransport.New(base), Timeout: patience}
+						client := &http.Client{Transport: httptransport.New(base), Timeout: longestWait}
 						// Both net/http and nginx are readier to repeat on a connection that they reuse.
 						_, err = fetch(t.Context(), client, http.MethodGet, url+"/warm")
 						require.NoError(t, err)
@@ -193,7 +193,7 @@ func TestGRPCProxyWhoseUpstreamDiesRunsNoWriteTwice(t *testing.T) {
 
 // exchange asks the echo service for whole, and resumes a list with what is missing.
 func exchange(ctx context.Context, conn *grpc.ClientConn, desc grpc.StreamDesc, method string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, longestWait)
 	defer cancel()
 	var reply wrapperspb.StringValue
 	if !desc.ClientStreams && !desc.ServerStreams {
