@@ -46,8 +46,8 @@ type countdown struct {
 	resetAt    wait.Instant
 	// guessed is set until a response has confirmed resetAt.
 	guessed bool
-	// Unless it refills fully, one attempt goes ahead after a reset, and the rest
-	// wait for its answer until probeUntil. That is 0 at other times.
+	// Unless it refills fully, only what was left goes ahead after a reset, or else one
+	// attempt. The rest wait for an answer until probeUntil, which is 0 at other times.
 	refills    refill
 	probeUntil wait.Instant
 	heardAt    wait.Instant
@@ -92,7 +92,7 @@ func (l *countdown) hear(now wait.Instant, share Share, a policy.Allowance) {
 	switch {
 	case share.limit == l && l.probeUntil != 0:
 		l.left, l.probeUntil = a.Remaining-(l.sent-share.nth), 0
-		if l.refills == unknown && a.Remaining+l.sent >= l.size {
+		if l.refills == unknown && a.Remaining+share.nth >= l.size {
 			l.refills = fully
 		}
 	case share.limit != l:
@@ -141,13 +141,17 @@ func (l *countdown) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) 
 func (l *countdown) refill(now wait.Instant) {
 	switch {
 	case now >= l.resetAt:
+		ahead := max(l.left, 0)
+		if l.probeUntil != 0 { // Answers take longer than a window, so they can't be waited for.
+			ahead += 2 * l.sent
+		}
 		l.round, l.sent, l.left, l.probeUntil = l.round+1, 0, l.size, 0
 		l.resetAt, l.guessed = now+l.period, true
 		if l.refills != fully {
-			l.left, l.probeUntil = 1, now+probeTime
+			l.left, l.probeUntil = min(max(ahead, 1), l.size), now+probeTime
 		}
 	case l.probeUntil != 0 && now >= l.probeUntil: // The answer is slow, so send as many again.
-		l.left, l.probeUntil = min(max(l.sent, 1), l.size-l.sent), now+probeTime
+		l.left, l.probeUntil = min(max(l.left, l.sent, 1), l.size-l.sent), now+probeTime
 	}
 }
 
