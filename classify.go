@@ -3,6 +3,7 @@ package retry
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -84,7 +85,12 @@ func (r *compiled) readWithin(f policy.Failure, chosen *actions, heard *Error) r
 	)
 	// Most errors wrap nothing, and so can't hold a mark.
 	switch err.(type) { //nolint:errorlint // It asks whether there is a chain.
-	case interface{ Unwrap() error }, interface{ Unwrap() []error }:
+	case interface{ Unwrap() error }, interface{ Unwrap() []error }, interface{ Is(error) bool }:
+		if !canUnwrap(err) {
+			// A nil pointer often stands for a success, which must not be redone.
+			err = Permanent(fmt.Errorf("a %T can't be unwrapped: it is or holds a nil pointer, or wraps itself", err))
+			f.Err = err
+		}
 		got.inner, _ = errors.AsType[*Error](err)
 		stated, _ = errors.AsType[*waitError](err)
 	}
@@ -148,21 +154,39 @@ type markReader struct {
 
 	permanent bool
 	ended     Reason
+	// met counts the marks that the walk has reached.
+	met, depth int
+}
+
+// maxDepth ends the walk of an error that wraps itself.
+const maxDepth = 100_000
+
+// canUnwrap reports whether package errors could search err without a panic or a hang.
+func canUnwrap(err error) bool {
+	defer func() { _ = recover() }()
+	var m markReader
+	m.read(err, false)
+	return m.depth == 0
 }
 
 // read takes whether [After] is around err.
 func (m *markReader) read(err error, asked bool) {
+	if m.depth++; m.depth > maxDepth {
+		return
+	}
+	before := m.met
 	switch e := err.(type) { //nolint:errorlint // This is the walk.
 	case *permanentError:
-		m.permanent = true
+		ended := m.ended
+		m.read(e.error, asked)
+		m.permanent, m.ended, m.met = true, ended, m.met+1
 	case *waitError:
 		m.read(e.error, true)
 	case *Error:
-		if e == nil {
-			return
-		}
-		if e.final != "" && !m.overrules(e, asked) {
-			m.ended = cmp.Or(m.ended, e.final)
+		if e.final != "" {
+			if m.met++; !m.overrules(e, asked) {
+				m.ended = cmp.Or(m.ended, e.final)
+			}
 		}
 		m.read(e.Err, asked)
 	case interface{ Unwrap() error }:
@@ -172,6 +196,14 @@ func (m *markReader) read(err error, asked bool) {
 			m.read(branch, asked)
 		}
 	}
+	if m.depth > maxDepth {
+		return
+	}
+	// Some lists of errors, such as HashiCorp's and Kubernetes', show their members only through Is.
+	if e, ok := err.(interface{ Is(error) bool }); ok && m.met == before && e.Is(errFinal) {
+		m.permanent = true
+	}
+	m.depth--
 }
 
 // overrules reports whether a layer may retry what the one below has ended.

@@ -17,13 +17,42 @@ const maxChain = 1000
 // SQLSTATE. It does not matter how the error is wrapped. Of joined
 // errors the first known one counts, and Fate is unknown if they disagree.
 // Any other error is Unrecognized, at no allocation. A nil error has code OK.
-func FromError(err error) Failure {
+func FromError(err error) (f Failure) {
+	if err == nil {
+		return f
+	}
+	f = Failure{Err: err, Code: codes.Unknown, Unrecognized: true}
+	defer func() { _ = recover() }() // A method of a half-made error.
 	var w walk
-	if err != nil && !w.read(err) {
-		w.Code, w.Unrecognized = codes.Unknown, true
+	if !w.read(err) {
+		return f
+	}
+	if _, ok := find(err, new(0), leavesDoubt); ok {
+		w.Failure = inDoubt // Whatever is around it or beside it.
 	}
 	w.Err = err
 	return w.Failure
+}
+
+// find is errors.AsType with a test, and safe from nil pointers and loops.
+func find[T any](err error, visited *int, test func(T) bool) (found T, ok bool) {
+	if *visited++; *visited > maxChain || isNil(err) {
+		return found, false
+	}
+	if e, is := err.(T); is && (test == nil || test(e)) {
+		return e, true
+	}
+	switch e := err.(type) { //nolint:errorlint // This is the walk.
+	case interface{ Unwrap() error }:
+		return find(e.Unwrap(), visited, test)
+	case interface{ Unwrap() []error }:
+		for _, branch := range e.Unwrap() {
+			if found, ok = find(branch, visited, test); ok {
+				break
+			}
+		}
+	}
+	return found, ok
 }
 
 // walk is one pass over an error's chain.

@@ -3,7 +3,6 @@ package policy
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"reflect"
@@ -129,7 +128,7 @@ func bodyIn(err error, fields reflect.Value) string {
 		return made.Message // It is a body that the SDK could not take apart.
 	}
 	made.Details, _ = as[[]map[string]any](field(fields, "Details"))
-	if e, ok := errors.AsType[codedError](err); ok {
+	if e, ok := find[codedError](err, new(0), nil); ok {
 		made.ErrorCode, made.Message = e.ErrorCode(), e.ErrorMessage()
 	}
 	if e, ok := err.(interface{ Code() string }); ok {

@@ -39,11 +39,15 @@ var inDoubt = Failure{
 	Cause: "The database can't say whether the transaction committed", Advice: "Read the data to find out",
 }
 
+type sqlError interface{ SQLState() string }
+
+func leavesDoubt(e sqlError) bool { return sqlStates[e.SQLState()] == inDoubt }
+
 // readSQLShape knows an SQLSTATE as PostgreSQL's drivers and MySQL's give it. One
 // that says too little, such as HY000, leaves the error of no known kind.
 func (w *walk) readSQLShape(err error, fields reflect.Value) (known bool) {
 	var state string
-	if e, ok := err.(interface{ SQLState() string }); ok {
+	if e, ok := err.(sqlError); ok {
 		state = e.SQLState()
 	} else if array, ok := as[[5]byte](field(fields, "SQLState")); ok {
 		state = string(array[:])
