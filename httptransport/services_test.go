@@ -15,6 +15,8 @@ import (
 )
 
 func TestStatusesThatOnlyAnIdempotentCallRetries(t *testing.T) {
+	const varnishPage = "<h1>Error 503 Backend fetch failed</h1>\n<h3>Guru Meditation:</h3>\n<p>XID: 3</p>"
+	varnish := header("Server", "Varnish", "Retry-After", "5")
 	for name, c := range map[string]struct {
 		script      retrytest.Script
 		read, write int
@@ -28,6 +30,11 @@ func TestStatusesThatOnlyAnIdempotentCallRetries(t *testing.T) {
 		"409 with a wait":       {retrytest.Script{{Status: 409, RetryAfter: time.Second}}, 7, 1},
 		"413 with a wait":       {retrytest.Script{{Status: 413, RetryAfter: time.Second}}, 7, 1},
 		"404 with a bad wait":   {retrytest.Script{{Status: 404, Header: header("Retry-After", "soon")}}, 1, 1},
+		"Varnish's 503":         {retrytest.Script{{Status: 503, Header: varnish}}, 7, 1},
+		"Varnish behind nginx":  {retrytest.Script{{Status: 503, Header: header("Server", "nginx", "Retry-After", "5"), Body: varnishPage}}, 7, 1},
+		"Varnish's 403":         {retrytest.Script{{Status: 403, Header: varnish}}, 1, 1},
+		"Varnish's 404":         {retrytest.Script{{Status: 404, Header: varnish}}, 1, 1},
+		"Varnish's 429":         {retrytest.Script{{Status: 429, Header: varnish}}, 7, 7},
 		"invited":               {retrytest.Script{{Status: 500, Header: header("Stripe-Should-Retry", "true")}}, 7, 7},
 		"forbidden":             {retrytest.Script{{Status: 500, RetryAfter: time.Second, Header: header("Stripe-Should-Retry", "false")}}, 1, 1},
 	} {

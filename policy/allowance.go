@@ -15,6 +15,8 @@ const (
 	// year 5000 is in milliseconds.
 	minEpochSeconds = 1e8
 	minEpochMillis  = 1e11
+	// noLimit stands for a stated limit of 0 or less, which many servers send when they keep none.
+	noLimit = -1
 )
 
 // counter is a spelling of the separate headers that say what is left of a quota.
@@ -30,13 +32,13 @@ type counter struct {
 // ReadAllowance returns what the RateLimit, RateLimit-* or X-RateLimit-*
 // headers say is left. Of several quotas it picks the one with the fewest
 // requests left, then the latest reset. It reports false unless that quota
-// resets in the future. A response from a cache states nothing, and a Retry-After
-// replaces the reset of a quota that is spent.
+// resets in the future. A response from a cache states nothing, nor does a limit
+// of 0. A Retry-After replaces the reset of a quota that is spent.
 //
 // It calls now only for a reset time in a response that has no Date, and it
 // allocates nothing if the headers are absent.
 func ReadAllowance(header http.Header, now func() time.Time) (Allowance, bool) {
-	var t tightest
+	t := tightest{ahead: true}
 	if len(header) > 0 {
 		t.read(header, now)
 	}
@@ -53,7 +55,7 @@ func ReadBuckets(header http.Header, now func() time.Time) (found []Allowance) {
 		if len(header[buckets[i].remaining]) == 0 || isCached(header) {
 			continue
 		}
-		if a, ok := buckets[i].read(header, now); ok {
+		if a, ok := buckets[i].read(header, now); ok && a.Limit != noLimit {
 			a.Reset = max(a.Reset, time.Millisecond) // A full bucket's may have passed.
 			found = append(found, a)
 		}
@@ -87,9 +89,15 @@ func isCached(header http.Header) bool {
 type tightest struct {
 	Allowance
 	found bool
+	// ahead says that it is to pace later calls, and not to explain a refusal.
+	ahead bool
 }
 
 func (t *tightest) offer(a Allowance) {
+	if a.Limit == noLimit && t.ahead {
+		return
+	}
+	a.Limit = max(a.Limit, 0)
 	if !t.found || a.Remaining < t.Remaining || a.Remaining == t.Remaining && a.Reset > t.Reset {
 		a.Name = cleanName(a.Name)
 		t.Allowance, t.found = a, true
@@ -125,7 +133,7 @@ func (c *counter) read(header http.Header, now func() time.Time) (Allowance, boo
 	a := Allowance{Kind: c.kind, Remaining: remaining}
 	a.Name = cmp.Or(c.name, first(header[c.nameIn]))
 	limit := firstItem(header[c.limit])
-	a.Limit, _ = parseCount(limit)
+	a.Limit = parseLimit(limit)
 	policies := header["Ratelimit-Policy"]
 	if strings.Contains(first(header[c.limit]), ";") {
 		policies = header[c.limit] // Early drafts list the windows after the limit: "100, 100;w=60".
@@ -161,12 +169,21 @@ func (t *tightest) offerItem(it, policy item) {
 	if !ok || policy.unit != "" && !strings.HasPrefix(policy.unit, "request") {
 		return
 	}
-	limit, _ := parseCount(cmp.Or(policy.quota, it.quota))
+	limit := parseLimit(cmp.Or(policy.quota, it.quota))
 	t.offer(Allowance{
 		Quota:     Quota{Name: it.name, Limit: limit, Period: parseWait(policy.window, time.Second)},
 		Remaining: remaining,
 		Reset:     parseWait(cmp.Or(it.reset, it.window, policy.window), time.Second),
 	})
+}
+
+// parseLimit returns 0 if none is stated.
+func parseLimit(text string) int64 {
+	limit, stated := parseCount(text)
+	if stated && limit == 0 || strings.HasPrefix(text, "-") {
+		return noLimit
+	}
+	return limit
 }
 
 // parseReset reads seconds from now, a Unix time in seconds or milliseconds, or a date.

@@ -25,7 +25,7 @@ func (f *Failure) readFate(header http.Header, said *effects) {
 		f.Fate = NotSent
 	case said.refused, status == http.StatusTooManyRequests,
 		f.Code == codes.ResourceExhausted && status < http.StatusInternalServerError,
-		status == http.StatusServiceUnavailable && statesWait(header),
+		status == http.StatusServiceUnavailable && statesWait(header) && !said.stockWait,
 		isPassing(f.Code) && neverConnected(header):
 		f.Fate = Refused
 	case !f.Answered && f.Code == codes.Unavailable:

@@ -93,7 +93,7 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 			f.Quota = left.Quota
 		}
 	}
-	f.Transient = r.transient || !isPassing(f.Code) && statesWait(header) || status == http.StatusInternalServerError && !r.rpcFault
+	f.Transient = r.transient || !isPassing(f.Code) && statesWait(header) && !r.stockWait || status == http.StatusInternalServerError && !r.rpcFault
 	f.Final, f.RolledBack = r.final, r.rolledBack && f.Code == codes.Aborted
 	r.apply(&f)
 	return f
@@ -103,7 +103,7 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 func (f *Failure) settleCode(r *report, spent bool) {
 	switch status := f.HTTPStatus; {
 	case status == http.StatusForbidden:
-		if spent || f.Wait > 0 || r.shortage > noShortage || r.code == codes.ResourceExhausted || statesRateLimit(r.message) {
+		if spent || f.Wait > 0 && !r.stockWait || r.shortage > noShortage || r.code == codes.ResourceExhausted || statesRateLimit(r.message) {
 			f.Code = codes.ResourceExhausted
 		}
 		// Google's older APIs keep quotaExceeded for what backoff can't outlast.
@@ -120,7 +120,7 @@ func (f *Failure) settleCode(r *report, spent bool) {
 // readRateLimit looks further for a rate limit's wait. A bucket's reset comes last,
 // since one request needs less than a full bucket.
 func (f *Failure) readRateLimit(r *report, header http.Header, now func() time.Time) {
-	f.Global = r.global
+	f.Global = r.global && f.Answered // Otherwise the credential is the server's own.
 	if f.Wait = max(f.Wait, r.stated); f.Wait == 0 && r.message != "" {
 		f.Wait = waitInMessage(r.message)
 	}

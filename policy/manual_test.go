@@ -101,6 +101,7 @@ func (e effects) describe() string {
 		when(e.transient, "a retry can help"), when(e.final, "no retry can help"),
 		when(e.refused, "the request did not run"), when(e.gateway, "the request may have run"),
 		when(e.rolledBack, "`Do` redoes its function"), when(e.rpcFault, "not retried as other 500s are"),
+		when(e.stockWait, "its `Retry-After` is a wait, but no reason to retry and no proof that the request did not run"),
 		when(e.global, "the wait is for all calls with that credential"),
 		when(e.wait > 0, fmt.Sprintf("it is %v s if none is stated", e.wait.Seconds())))
 }

@@ -129,7 +129,7 @@ var services = []service{
 		graphQLLimits: []string{"X-Github-Request-Id", "X-Ratelimit-Resource"},
 		signs: []sign{{
 			statuses: []int{http.StatusOK, http.StatusForbidden, http.StatusTooManyRequests},
-			says:     []string{"secondary rate limit", "secondary-rate-limits", "abuse-rate-limits"},
+			says:     []string{"exceeded a secondary rate limit", "#secondary-rate-limits", "#about-secondary-rate-limits", "#abuse-rate-limits"},
 			means:    effects{code: codes.ResourceExhausted, shortage: throttled, global: true, wait: time.Minute},
 		}},
 	},
@@ -177,6 +177,15 @@ var services = []service{
 			},
 			means: effects{refused: true},
 		}},
+	},
+	{
+		name:   "Varnish",
+		source: "the built-in VCL of Varnish 7.1, whose 503 for a backend that timed out has `Retry-After: 5`",
+		// A proxy in front may replace the Server header, and a site may replace the page.
+		signs: []sign{
+			{says: []string{"<h3>Guru Meditation:"}, means: effects{stockWait: true}},
+			{header: "Server", value: "Varnish", means: effects{stockWait: true}},
+		},
 	},
 	{
 		name:   "gRPC, Connect and Twirp",

@@ -73,6 +73,8 @@ type effects struct {
 	refused bool
 	// gateway says that the answer is not the server's own.
 	gateway bool
+	// stockWait says that the server adds a Retry-After to all its errors, so it invites nothing.
+	stockWait bool
 	// rpcFault says that a 500 carries an RPC's code, which the default table decides.
 	rpcFault bool
 }
@@ -82,6 +84,7 @@ func (e *effects) add(other effects) {
 	e.transient, e.final, e.global = e.transient || other.transient, e.final || other.final, e.global || other.global
 	e.rolledBack, e.refused = e.rolledBack || other.rolledBack, e.refused || other.refused
 	e.gateway, e.rpcFault = e.gateway || other.gateway, e.rpcFault || other.rpcFault
+	e.stockWait = e.stockWait || other.stockWait
 }
 
 // The table's rows by kind.
