@@ -71,10 +71,18 @@ func (c *Call) report(got *reading, action policy.Action) {
 // forgiveProbe makes up for an attempt that a hold spent, so that the call neither
 // gives up sooner nor backs off for longer. A call that never retries still doesn't.
 func (c *Call) forgiveProbe() {
-	if c.limit > 1 && c.limit < math.MaxInt {
-		c.limit++
+	if c.limit > 1 {
+		c.grantAttempt()
 	}
 	c.steps = max(c.steps-1, 0)
+}
+
+// grantAttempt allows one more attempt, until the count starts afresh.
+func (c *Call) grantAttempt() {
+	if c.limit < math.MaxInt {
+		more := max(c.attempts-c.limit, 0) + 1
+		c.limit, c.granted = c.limit+more, c.granted+more
+	}
 }
 
 // gateObserver turns changes in the shared state into events.

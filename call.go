@@ -53,8 +53,8 @@ type Call struct {
 	// off says that the user wants one attempt, whatever happens.
 	off bool
 
-	// attempts counts toward limit; steps indexes the backoff.
-	attempts, limit, steps int
+	// attempts counts toward limit, of which granted are extra; steps indexes the backoff.
+	attempts, limit, granted, steps int
 	// giveUpAt is where MaxElapsed runs out, if it is set.
 	giveUpAt    time.Time
 	history     history
@@ -198,9 +198,9 @@ func (c *Call) Commit() { c.committed = true }
 // making progress. The attempts and the backoff start afresh, and ctx, which
 // must derive from [Call.Context], replaces the call's context.
 func (c *Call) Resume(ctx context.Context) {
-	c.ctx, c.attempts, c.steps, c.committed = ctx, 1, 0, false
+	c.ctx, c.committed = ctx, false
 	c.nesting.current, c.nesting.resumed, c.nesting.previous = nil, true, 0
-	c.credentials.refreshed, c.delayed = false, 0
+	c.startAfresh()
 	c.startElapsed()
 }
 

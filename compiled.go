@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/retry/retry/clock"
@@ -38,6 +39,8 @@ type compiled struct {
 	clock     clock.Clock
 	marker    *layer.Marker
 	refreshes *refresh.Group
+	// nextUnknownWait is when a wait of unknown length is next logged at Info.
+	nextUnknownWait *atomic.Int64
 	// metrics is otelretry's OnEvent.
 	metrics func(context.Context, Event)
 }

@@ -38,7 +38,6 @@ func (c *Call) Fail(f policy.Failure) error {
 
 	switch {
 	case c.refreshFor(&got, below):
-		c.schedule(EventRetry, quota.Wait{Reason: quota.WaitRefresh}, &got.Failure)
 		return nil
 	case c.ctx.Err() != nil:
 		return c.stop(ContextEnded)

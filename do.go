@@ -29,7 +29,7 @@ func (r *Retrier) Do(ctx context.Context, fn func(ctx context.Context) error, op
 		if set := config.settingsFor(Func, "", "", ""); set.mark == unmarked {
 			if pass, ok := config.pass(ctx, set, "", "", ""); ok {
 				first := &layer.FirstAttempt{Context: ctx}
-				if err := fn(first); err != nil || pass.Watched() {
+				if err := fn(first); err != nil || pass.NeedsTicket() {
 					return r.loop(ctx, fn, nil, first, err)
 				}
 				return nil

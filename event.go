@@ -83,7 +83,10 @@ func (r *compiled) emit(ctx context.Context, e Event) {
 	if r.onEvent != nil {
 		r.onEvent(ctx, e)
 	}
-	if level := e.level(); r.logger != nil && r.logger.Enabled(ctx, level) {
+	if r.logger == nil {
+		return
+	}
+	if level := r.level(&e); r.logger.Enabled(ctx, level) {
 		r.logger.LogAttrs(ctx, level, "retry: "+string(e.Kind), e.attrs(r.logErrors)...)
 	}
 }

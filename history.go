@@ -21,6 +21,8 @@ type history struct {
 	arrived, unknown, mayHaveRun bool
 	// unsafe says that the last failure rules out a repeat.
 	unsafe bool
+	// rejectedAgain says that a refresh did not help, here or in a layer below.
+	rejectedAgain bool
 	// polling says that the last attempt only asked for another.
 	polling bool
 	// faults counts the answers of 500.

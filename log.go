@@ -9,7 +9,10 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-func (e *Event) level() slog.Level {
+// unknownWaitEvery spaces the Info lines for waits of unknown length, most of which are short.
+const unknownWaitEvery = 10 * time.Second
+
+func (r *compiled) level(e *Event) slog.Level {
 	switch e.Kind {
 	case EventHoldStart, EventHoldEnd, EventStoreDown, EventStoreUp:
 		return slog.LevelWarn
@@ -17,12 +20,17 @@ func (e *Event) level() slog.Level {
 		return slog.LevelInfo
 	case EventWait:
 		// Short waits are how a limit works, and would flood the log.
-		if e.Wait >= time.Second {
+		if e.Wait >= time.Second || e.Wait == 0 && r.unknownWaitIsDue() {
 			return slog.LevelInfo
 		}
 	default:
 	}
 	return slog.LevelDebug
+}
+
+func (r *compiled) unknownWaitIsDue() bool {
+	now, due := r.clock.Now().UnixNano(), r.nextUnknownWait.Load()
+	return (due == 0 || now >= due) && r.nextUnknownWait.CompareAndSwap(due, now+int64(unknownWaitEvery))
 }
 
 func (e *Event) attrs(withError bool) []slog.Attr {
@@ -43,7 +51,7 @@ func (e *Event) attrs(withError bool) []slog.Attr {
 	add(f.Cause != "", slog.String("cause", f.Cause))
 	add(f.Quota.Name != "", slog.String("quota", f.Quota.Name))
 	add(e.Wait > 0, slog.Duration("wait", e.Wait))
-	add(e.For.Reason != "" && e.For.Reason != quota.WaitBackoff, slog.String("for", strings.TrimSpace(string(e.For.Reason)+" "+e.For.Name)))
+	add(e.For.Name != "" || e.For.Reason != "" && e.For.Reason != quota.WaitBackoff, slog.String("for", strings.TrimSpace(string(e.For.Reason)+" "+e.For.Name)))
 	add(e.Reason != "", slog.String("reason", string(e.Reason)))
 	add(e.Reason != "" && f.Advice != "", slog.String("advice", f.Advice))
 	if withError && f.Err != nil {

@@ -27,12 +27,19 @@ func (c *Call) takeProgress(got *reading) (poll bool) {
 	if a := c.nesting.current; a == nil || !a.Progressed.Load() {
 		return false
 	}
-	c.attempts, c.steps, c.history.faults = 1, 0, 0
-	c.nesting.previous, c.credentials.refreshed = c.nesting.inherited, false
-	if poll = got.asked && got.inner == nil && got.Code == codes.Unknown && !got.Final; !poll {
+	c.startAfresh()
+	c.nesting.previous = c.nesting.inherited
+	if !got.asked {
 		c.startElapsed()
 	}
-	return poll
+	return got.asked && got.inner == nil && got.Code == codes.Unknown && !got.Final
+}
+
+// startAfresh forgets the failures before the running attempt, which has made progress.
+func (c *Call) startAfresh() {
+	c.attempts, c.steps, c.delayed, c.history.faults = 1, 0, 0, 0
+	c.limit, c.granted, c.credentials.refreshed = c.limit-c.granted, 0, false
+	c.ticket.Repay()
 }
 
 // poll is the rest of Fail for a function that has asked to be run again.

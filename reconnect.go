@@ -40,8 +40,12 @@ func (c *Call) awaitChannel(ctx context.Context) bool {
 		c.emit(Event{Kind: EventWait, Wait: w.Left, For: w})
 	}
 	defer c.ticket.EndWait(c.ticket.StartWait(w))
+	before := c.delayed
 	for ; waiting() && ch.Disconnected(); c.delayed += step {
 		c.sleeper.sleep(ctx, c.config.clock, step)
+	}
+	if c.ticket.BackOff(c.delayed - before); c.config.observed {
+		c.emit(Event{Kind: EventWaited, Wait: c.delayed - before})
 	}
 	return !ch.Disconnected()
 }

@@ -5,20 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry/internal/layer"
 	"github.com/retry/retry/internal/refresh"
 	"github.com/retry/retry/policy"
+	"github.com/retry/retry/quota"
 )
 
 // credentials is what a call knows of Config.Refresh.
 type credentials struct {
 	// sentAfter is how many refreshes had ended when the running attempt began.
 	sentAfter uint64
-	// pending is the refresh that the next attempt waits for.
-	pending *refresh.Run
+	// run is the latest refresh that the call has joined, and own says that it was
+	// for the call's account.
+	run *refresh.Run
+	own bool
 	// refreshed says that the call has had its one more attempt.
 	refreshed bool
 }
@@ -29,52 +33,75 @@ func (c *Call) refreshes() bool {
 }
 
 // refreshFor starts or joins a refresh if the server has rejected the attempt's
-// credential. It reports whether another attempt is to follow that.
+// credential. It reports whether it has scheduled another attempt to follow that.
 func (c *Call) refreshFor(got *reading, below nested) bool {
-	if got.Code != codes.Unauthenticated || got.Fate == policy.NotSent || !c.refreshes() || c.ctx.Err() != nil {
+	if got.Code != codes.Unauthenticated || got.Fate == policy.NotSent || !c.refreshes() || c.ctx.Err() != nil || got.ended == RefreshFailed {
 		return false
 	}
-	if c.credentials.refreshed || got.inner != nil && got.inner.refreshed {
-		c.credentials.refreshed = true
+	known := &c.credentials
+	if known.refreshed && known.own || got.inner != nil && got.inner.refreshed {
+		if known.refreshed {
+			known.run.DidNotHelp()
+		}
+		c.history.rejectedAgain = true
 		c.history.last.Cause, c.history.last.Advice = "The credential was rejected again after a refresh", "Check that Config.Refresh replaces the credential that is sent"
 		return false
 	}
-	var credential string
-	if c.request != nil {
-		credential = c.request.Credential(c.ctx)
+	next := quota.Wait{Reason: quota.WaitRefresh}
+	if known.run != nil && !known.refreshed {
+		next.Left = c.nextWait(0) // Or progress and rejection could alternate at full speed.
 	}
 	// Even a call that can't go again starts one, or such calls would fail for ever.
-	run := c.config.refreshes.Join(c.refreshContext(), credential, c.credentials.sentAfter, c.config.refresh)
+	c.joinRefresh(known.refreshed)
 
 	// A 401 that is the server's own whole answer shows that a write did not run.
 	safe := c.Repeats(policy.FateUnknown) || got.Answered && c.Repeats(policy.Refused)
 	if !safe || below.unrepeatable || c.committed || c.off || got.ended != "" && got.ended != NotRetryable || errors.As(got.Err, new(*permanentError)) {
 		return false
 	}
-	c.credentials.pending, c.credentials.refreshed = run, true
-	c.history.unsafe = false
-	if c.limit < math.MaxInt {
-		c.limit = max(c.limit, c.attempts) + 1
-	}
+	known.refreshed, c.history.unsafe = true, false
+	c.grantAttempt()
+	c.schedule(EventRetry, next, &got.Failure)
 	return true
 }
 
-// refreshContext has the caller's values, but none of its options or its place
-// among layers. It keeps only the lease, so that it does not wait for its own caller.
-func (c *Call) refreshContext() context.Context {
-	return &layer.Scope{
+func (c *Call) joinRefresh(own bool) {
+	known := &c.credentials
+	rejection := refresh.Rejection{Account: c.ticket.Key, SentAfter: known.sentAfter, Own: own}
+	if c.request != nil {
+		rejection.Account += " " + c.request.Credential(c.ctx)
+	}
+	// The refresh has the caller's values, but none of its options or its place among
+	// layers. The calls that wait for it may fill every in-flight cap, so it skips those.
+	ctx := &layer.Scope{
 		Context: context.WithoutCancel(c.ctx),
 		Options: &overrides{refreshing: true},
-		Attempt: &layer.Attempt{Lease: c.ticket.Within, Number: 1, Left: math.MaxInt},
+		Attempt: &layer.Attempt{Lease: c.ticket.Within.Uncapped(), Number: 1, Left: math.MaxInt},
 	}
+	known.run, known.own = c.config.refreshes.Join(ctx, rejection, c.config.refresh)
 }
 
 // awaitRefresh returns nil if ctx ends first.
 func (c *Call) awaitRefresh(ctx context.Context) error {
-	run := c.credentials.pending
-	c.credentials.pending = nil
-	if err := run.Wait(ctx); err != nil {
-		return c.stop(RefreshFailed, fmt.Errorf("the credential could not be refreshed: %w", err))
+	var outOfTime <-chan time.Time
+	if !c.giveUpAt.IsZero() {
+		timer := c.config.clock.NewTimer(c.giveUpAt.Sub(c.Now()))
+		defer timer.Stop()
+		outOfTime = timer.C()
 	}
-	return nil
+	for known := &c.credentials; ; c.joinRefresh(true) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-outOfTime:
+			return c.stop(OutOfTime)
+		case <-known.run.Done():
+		}
+		switch err := known.run.Err(); {
+		case err == nil:
+			return nil
+		case known.own: // Another account's failure says nothing of this one's.
+			return c.stop(RefreshFailed, fmt.Errorf("the credential could not be refreshed: %w", err))
+		}
+	}
 }

@@ -33,6 +33,7 @@ func New(cfg Config) (*Retrier, error) {
 		base.clock = cfg.Clock
 	}
 	base.gate, base.marker, base.refreshes = gate.New(base.clock, gateObserver{r}), &layer.Marker{}, &refresh.Group{}
+	base.nextUnknownWait = &atomic.Int64{}
 	if err := r.install(base, &cfg); err != nil {
 		return nil, err
 	}

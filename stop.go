@@ -58,7 +58,7 @@ func (c *Call) finish(e *Error) *Error {
 		h.unknown, h.mayHaveRun, h.unsafe = true, true, true
 	}
 	e.Failure, e.Attempts, e.grpc = describe(h.last), c.attempts, c.protocol == GRPC
-	e.Fate, e.refreshed, e.polling = h.fate(), c.credentials.refreshed, h.polling
+	e.Fate, e.refreshed, e.polling = h.fate(), c.credentials.refreshed || h.rejectedAgain, h.polling
 	e.ranEarlier = h.inDoubt != nil && h.last.Fate != policy.FateUnknown
 
 	switch e.Reason {
@@ -81,7 +81,11 @@ func (c *Call) finish(e *Error) *Error {
 	}
 	c.tellOfFailure(e)
 	if c.config.observed {
-		c.emit(Event{Kind: EventGiveUp, Failure: e.Failure, Reason: e.Reason})
+		event := Event{Kind: EventGiveUp, Failure: e.Failure, Reason: e.Reason}
+		if e.Reason == RefreshFailed && len(e.stoppers) > 0 {
+			event.Failure.Err = e.stoppers[0]
+		}
+		c.emit(event)
 	}
 	return e
 }

@@ -69,10 +69,10 @@ func (c *Call) awaitScheduled(ctx context.Context) error {
 		return nil
 	}
 	defer c.ticket.EndWait(c.ticket.StartWait(w))
+	c.sleeper.sleep(ctx, c.config.clock, w.Left)
 	if w.Reason == quota.WaitRefresh {
 		return c.awaitRefresh(ctx)
 	}
-	c.sleeper.sleep(ctx, c.config.clock, w.Left)
 	return nil
 }
 

@@ -34,8 +34,8 @@ type attempt struct {
 	finishErr     error
 	// replayErr is why the sent messages could not be sent again.
 	replayErr error
-	// unwatch is set if the attempt ended while nobody was there to replace it.
-	unwatch func() bool
+	// stopAfterFunc is set if the attempt ended while nobody was there to replace it.
+	stopAfterFunc func() bool
 
 	sending, reading bool
 	sent, closed     bool
@@ -74,8 +74,8 @@ func (s *stream) unlock() {
 		if s.ctx.Err() != nil || isClosed(s.cc) {
 			s.commit()
 			s.replace(a, a.finishErr)
-		} else if a.unwatch == nil {
-			a.unwatch = context.AfterFunc(s.ctx, func() {
+		} else if a.stopAfterFunc == nil {
+			a.stopAfterFunc = context.AfterFunc(s.ctx, func() {
 				s.mu.Lock()
 				s.unlock()
 			})
@@ -340,8 +340,8 @@ func (s *stream) fail(a *attempt, err error) error {
 // users, as a message on its way in or out may yet commit the stream.
 func (s *stream) release(a *attempt) {
 	interrupted := a.ctx.Err() != nil
-	if a.unwatch != nil {
-		a.unwatch()
+	if a.stopAfterFunc != nil {
+		a.stopAfterFunc()
 	}
 	a.cancel()
 	for a.inUse() {

@@ -37,7 +37,7 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 		if pass, ok := i.engine.Pass(ctx, "", u.target.Host, method); !ok {
 			u.target.Method, u.opts = method, opts
 			err = u.loop(ctx, req, reply, cc, invoker)
-		} else if err = invoker(ctx, method, req, reply, cc, u.passed...); err != nil || pass.Watched() {
+		} else if err = invoker(ctx, method, req, reply, cc, u.passed...); err != nil || pass.NeedsTicket() {
 			u.target.Method, u.opts = method, opts
 			err = u.takeOver(ctx, req, reply, cc, invoker, err)
 		}

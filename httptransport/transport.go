@@ -80,7 +80,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	epoch := t.pool.Epoch()
 	resp, failure := roundTrip(t.base, req, req)
 	t.tend(ctx, req, result{resp, failure}, epoch)
-	if failure != nil || pass.Watched() || !isPlainSuccess(ctx, resp) {
+	if failure != nil || pass.NeedsTicket() || !isPlainSuccess(ctx, resp) {
 		return t.exchange(req, &result{resp, failure})
 	}
 	return resp, nil

@@ -37,6 +37,10 @@ func TestUpdatedLimitsKeepWhatTheyHaveSpent(t *testing.T) {
 			limited(quota.Limit{Name: "a", Count: 5, Per: time.Minute}),
 			limited(quota.Limit{Name: "a", Count: 5, Per: time.Minute, Methods: []string{"sync"}}), []int64{3},
 		},
+		"more methods": {
+			limited(quota.Limit{Count: 5, Per: time.Minute, Methods: []string{"a", "*"}}),
+			limited(quota.Limit{Count: 5, Per: time.Minute, Methods: []string{"*", "b", "a"}}), []int64{3},
+		},
 		"told apart by span": {
 			limited(quota.Limit{Count: 5, Per: sec}, quota.Limit{Count: 50, Per: time.Hour}),
 			limited(quota.Limit{Count: 60, Per: time.Hour}, quota.Limit{Count: 6, Per: sec}), []int64{3, 0},
@@ -211,5 +215,22 @@ func TestAThousandUpdatesLoseNoCallAndExceedNoLimit(t *testing.T) {
 		for _, l := range r.Usage().Limits {
 			assert.Zero(t, l.InFlight)
 		}
+	})
+}
+
+func TestUpdateNeitherEndsNorAnnouncesAgainTheCallsThatWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var waits atomic.Int64
+		cfg := limited(quota.Limit{Count: 10, Per: time.Minute})
+		cfg.OnEvent = func(_ context.Context, e retry.Event) {
+			if e.Kind == retry.EventWait {
+				waits.Add(1)
+			}
+		}
+		r := newRetrier(t, cfg)
+		cfg.MaxStatedWait, cfg.MaxWaiters = sec, 5
+		time.AfterFunc(sec, func() { assert.NoError(t, r.Update(cfg)) })
+		together(50, func(int) { assert.NoError(t, r.Do(t.Context(), succeed)) })
+		assert.EqualValues(t, 40, waits.Load())
 	})
 }

@@ -3,7 +3,9 @@ package quota_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -121,5 +123,18 @@ func TestDeclaredLimitStillHoldsWhenAPauseEnds(t *testing.T) {
 		for i := 2; i < len(times); i++ {
 			require.GreaterOrEqual(t, times[i].Sub(times[i-2]), sec)
 		}
+	})
+}
+
+func TestWaitsOfUnknownLengthAreLoggedButDoNotFlood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		cfg := limited(quota.Limit{Name: "db", InFlight: 1})
+		cfg.Logger = slog.New(slog.NewTextHandler(&out, nil))
+		r := newRetrier(t, cfg)
+		together(20, func(int) {
+			assert.NoError(t, r.Do(t.Context(), func(context.Context) error { time.Sleep(time.Minute); return nil }))
+		})
+		assert.Equal(t, 1, strings.Count(out.String(), `msg="retry: wait" for="limit db"`))
 	})
 }

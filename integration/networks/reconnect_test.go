@@ -98,6 +98,13 @@ func TestNoSuchHostIsRetriedOnlyForANameThatJustWorked(t *testing.T) {
 			client := newClient(t, &http.Transport{DialContext: names.dial, DisableKeepAlives: true}, retry.Config{})
 			return func() error { return send(t.Context(), client, http.MethodPost, names.server.URL) }
 		},
+		"a new key each time": func(t *testing.T, names *flakyNames) func() error {
+			names.server = retrytest.NewHTTP(t)
+			client := newClient(t, &http.Transport{DialContext: names.dial, DisableKeepAlives: true}, retry.Config{})
+			return func() error {
+				return send(retry.With(t.Context(), retry.Key(time.Now().String())), client, http.MethodPost, names.server.URL)
+			}
+		},
 		"gRPC": func(t *testing.T, names *flakyNames) func() error {
 			names.server = retrytest.NewGRPC(t)
 			conn := dial(t, names.server, retry.Config{}, grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {

@@ -34,6 +34,14 @@ func (t *Ticket) MayRetry() bool {
 	return 2*t.target.debt.Load() < inThousandths(t.rules.budget.MaxTokens)
 }
 
+// Repay gives back what the call has taken from the budget.
+func (t *Ticket) Repay() {
+	if t.debt != 0 {
+		addWithin(&t.target.debt, -t.debt, 0, math.MaxInt64)
+		t.debt = 0
+	}
+}
+
 // addWithin adds delta to n, stopping at the bounds.
 func addWithin(n *atomic.Int64, delta, low, high int64) {
 	for {

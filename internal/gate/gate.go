@@ -61,8 +61,10 @@ type Gate struct {
 
 // rules are the settings that a call keeps from start to end.
 type rules struct {
-	mode   quota.HoldMode
-	budget quota.Budget
+	mode       quota.HoldMode
+	budget     quota.Budget
+	maxWait    time.Duration
+	maxWaiters int64
 }
 
 // New returns a Gate, which must be configured before its first call.
@@ -93,8 +95,7 @@ func (g *Gate) Configure(cfg Config) error {
 	}
 	const unbounded = 1 << 26 // So that multiples of it fit an int.
 	most := int64(min(cmp.Or(cfg.MaxTargets, defaultMaxTargets), unbounded))
-	g.rules.Store(&rules{cfg.Hold, cfg.Budget})
-	g.room.SetBounds(cmp.Or(cfg.MaxWaiters, defaultMaxWaiters), cfg.MaxStatedWait)
+	g.rules.Store(&rules{cfg.Hold, cfg.Budget, cfg.MaxStatedWait, int64(cmp.Or(cfg.MaxWaiters, defaultMaxWaiters))})
 	g.holds.Breaker.Store(cfg.Hold == quota.HoldFailFast)
 	g.holds.MaxHolds.Store(max(most, defaultMaxTargets))
 	g.spareStated.Add((most - g.targets.most.Swap(most)) * statedPerTarget)
@@ -123,7 +124,7 @@ func (g *Gate) Pass(verb, host, path string) (Pass, bool) {
 	return Pass{t}, true
 }
 
-// Watched reports whether even a success must go through a Ticket.
-func (p Pass) Watched() bool {
+// NeedsTicket reports whether even a success must go through a Ticket.
+func (p Pass) NeedsTicket() bool {
 	return p.target != nil && (p.target.debt.Load() != 0 || p.target.holds.Active() || p.target.reach.Load() != reached)
 }

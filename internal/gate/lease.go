@@ -11,6 +11,12 @@ type Lease struct {
 	places  *limit.Places
 }
 
+// Uncapped returns l with a place under every in-flight cap.
+func (l Lease) Uncapped() Lease {
+	l.places = limit.AllPlaces()
+	return l
+}
+
 // Lease returns what the running attempt and those around it occupy.
 func (t *Ticket) Lease() Lease {
 	lease := t.Within

@@ -16,22 +16,30 @@ const (
 	nameFault = 5 * time.Minute
 )
 
-func (t *target) answer() {
-	if t.reach.Load() != reached {
-		t.reach.Store(reached)
+func (t *Ticket) answered() {
+	if t.target.reach.Load() == reached {
+		return
+	}
+	t.target.reach.Store(reached)
+	if t.Key != "" {
+		t.gate.targets.get(t.Host).reach.Store(reached) // For calls with other keys.
 	}
 }
 
-// JustLost notes that the target's name was not found. It reports whether the
-// target has answered before, and has not been lost for long.
+// JustLost notes that the host's name was not found. It reports whether the host
+// has answered before, and has not been lost for long.
 func (t *Ticket) JustLost() bool {
-	if t.gate == nil || t.target == t.gate.targets.others {
+	if t.gate == nil {
 		return false
 	}
 	now := t.gate.room.Now()
-	t.target.reach.CompareAndSwap(reached, int64(now+nameFault))
-	until := t.target.reach.Load()
-	return until == reached || now < wait.Instant(until)
+	justLost := func(target *target) bool {
+		target.reach.CompareAndSwap(reached, int64(now+nameFault))
+		until := target.reach.Load()
+		return target != t.gate.targets.others && (until == reached || now < wait.Instant(until))
+	}
+	own, host := justLost(t.target), justLost(t.gate.targets.get(t.Host))
+	return own || host
 }
 
 // Outwaited reports whether Admit's error means that a hold has outlasted the call's own retries.

@@ -42,6 +42,8 @@ type Ticket struct {
 	target                   *target
 	rules                    *rules
 	flying                   limit.Places
+	// debt is what the call has taken from the budget.
+	debt int64
 	// record is nil until the call meets an active target.
 	record *record
 }
@@ -71,7 +73,7 @@ func (t *Ticket) Admit(ctx context.Context, giveUpAt time.Time, attempts int) (t
 	}
 	var waited time.Duration
 	if !t.gate.limiter.Empty() || t.target.active() {
-		c := wait.Caller{Ctx: ctx, Room: t.gate.room, Gauge: &t.target.waiting, GiveUpAt: giveUpAt, Unsent: !t.counted}
+		c := wait.Caller{Ctx: ctx, Room: t.gate.room, Gauge: &t.target.waiting, MaxWait: t.rules.maxWait, MaxWaiters: t.rules.maxWaiters, GiveUpAt: giveUpAt, Unsent: !t.counted}
 		c.Who = wait.Who{Protocol: t.Protocol, Target: cmp.Or(t.Key, t.Host), Verb: t.Verb, Path: t.Path, Attempts: attempts}
 		refusal := t.admit(&c)
 		if waited = c.Waited; waited > 0 {
@@ -181,7 +183,7 @@ func (t *Ticket) Learn(ctx context.Context, a policy.Allowance) {
 	if t.record != nil {
 		share = t.record.share
 	}
-	if share.Matters(a, t.gate.room.MaxWait()) {
+	if share.Matters(a, t.rules.maxWait) {
 		now := t.gate.room.Now()
 		t.target.stated.Learn(now, t.remember(ctx, now).Credential, t.route().Path, share, a)
 		t.gate.targets.sweep(now)
@@ -196,7 +198,7 @@ func (t *Ticket) Succeed(ctx context.Context) {
 	if t.target.debt.Load() != 0 {
 		addWithin(&t.target.debt, -inThousandths(t.rules.budget.TokenRatio), 0, inThousandths(t.rules.budget.MaxTokens))
 	}
-	t.target.answer()
+	t.answered()
 	t.Release()
 	if t.running && (t.record != nil || t.target.holds.Active()) {
 		t.settle(ctx, hold.Served, nil)
@@ -212,9 +214,10 @@ func (t *Ticket) Fail(ctx context.Context, f *policy.Failure, signal hold.Signal
 	}
 	t.target.failures[min(f.Code, quota.CodeCount-1)].Add(1)
 	if f.Answered {
-		t.target.answer()
+		t.answered()
 	}
 	if budget := t.rules.budget.MaxTokens; budget > 0 && retryable && t.target != t.gate.targets.others {
+		t.debt += token
 		addWithin(&t.target.debt, token, 0, inThousandths(budget))
 	}
 	t.Release()

@@ -9,7 +9,7 @@ import (
 
 // admit waits for the call's turn, and returns the time. It gives up the lock meanwhile.
 func (h *hold) admit(lock sync.Locker, c *wait.Caller, call *Call, now wait.Instant) (wait.Instant, *quota.Refusal) {
-	ownFrom, leaveAt := ownTimeFrom(call.since, c.Deadline(now), c.Room.MaxWait()), wait.Never
+	ownFrom, leaveAt := ownTimeFrom(call.since, c.Deadline(now), c.MaxWait), wait.Never
 	if h.breaker {
 		ownFrom, leaveAt = wait.LongAgo, now+failFastWait
 	}

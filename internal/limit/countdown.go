@@ -128,7 +128,7 @@ func (l *countdown) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) 
 			}
 			l.refill(now)
 			next := l.nextRoom()
-			return l.left > 0 || l.retired() || next >= deadline || next-now > c.Room.MaxWait(), next
+			return l.left > 0 || l.retired() || next >= deadline || next-now > c.MaxWait, next
 		})
 		if result == wait.Left {
 			return Share{}, refusal(quota.Limited, policy.Quota{Name: l.name, Limit: l.limit, Period: l.period}, max(l.resetAt-now, 0))

@@ -59,7 +59,7 @@ func declare(l quota.Limit) (declared, error) {
 	}
 	methods, err := pattern.Compile(l.Methods)
 	claim := cmp.Or(l.Name, describe(&l, l.Methods))
-	l.Name, l.Methods = cmp.Or(l.Name, describe(&l, masked(l.Methods))), slices.Clone(l.Methods)
+	l.Name, l.Methods = cmp.Or(l.Name, describe(&l, masked(l.Methods))), slices.Sorted(slices.Values(l.Methods))
 	// The server counts a request when it arrives. The margin covers one that
 	// took longer to get there than the request that takes its place.
 	margin := min(l.Per/50, time.Second)

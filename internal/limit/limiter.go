@@ -40,7 +40,11 @@ type Places struct {
 	table *table
 	caps  Set
 	outer *Places
+	all   bool
 }
+
+// AllPlaces returns a place under every cap of every Limiter.
+func AllPlaces() *Places { return &Places{all: true} }
 
 // Inside returns p together with the places of the attempts around it, which may
 // belong to other Limiters.
@@ -48,7 +52,7 @@ func (p Places) Inside(outer *Places) *Places {
 	if p.caps == 0 {
 		return outer
 	}
-	return &Places{p.table, p.caps, outer}
+	return &Places{table: p.table, caps: p.caps, outer: outer}
 }
 
 // Release ends the attempt's time in flight. It may be called again.
@@ -68,6 +72,9 @@ func (p *Places) release() {
 // in returns the caps of t that p and those around it count against.
 func (p *Places) in(t *table) (caps Set) {
 	for ; p != nil; p = p.outer {
+		if p.all {
+			return t.capped
+		}
 		for set := p.caps; set != 0; set &= set - 1 {
 			held := p.table.first(set).use
 			if i := slices.IndexFunc(t.limits, func(d declared) bool { return d.use == held }); i >= 0 {

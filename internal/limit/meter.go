@@ -158,7 +158,7 @@ func (m *meter) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) (met
 		if m.front() != me {
 			return now >= latest || at > latest, latest
 		}
-		return at <= now || at > latest || at-now > c.Room.MaxWait(), at
+		return at <= now || at > latest || at-now > c.MaxWait, at
 	})
 	if result == wait.Left {
 		var q policy.Quota

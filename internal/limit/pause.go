@@ -46,7 +46,7 @@ func (s *Stated) awaitPause(c *wait.Caller, credential uint64) *quota.Refusal {
 	c.For = quota.Wait{Reason: quota.WaitStated}
 	now, result := c.Until(&s.mu, nil, c.Room.Now(), func(now wait.Instant) (bool, wait.Instant) {
 		p := s.pauses[credential]
-		return now >= p.until || p.failFast || p.until >= c.Deadline(now) || p.until-now > c.Room.MaxWait(), p.until
+		return now >= p.until || p.failFast || p.until >= c.Deadline(now) || p.until-now > c.MaxWait, p.until
 	})
 	switch left := s.pauses[credential].until - now; {
 	case result == wait.Full:

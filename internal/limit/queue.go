@@ -17,6 +17,8 @@ type queue struct {
 	cost int64
 	// short is what stopped the front when it last tried.
 	short shortage
+	// readyAt is when the front last expected room.
+	readyAt wait.Instant
 }
 
 type place struct {
@@ -42,7 +44,7 @@ func (l *table) await(c *wait.Caller, d demand, now wait.Instant, short shortage
 	}
 	deadline := c.Deadline(now)
 	q := l.queue(d.needs)
-	forecast, refusal := l.forecast(now, d, q, deadline, c.Room.MaxWait())
+	forecast, refusal := l.forecast(now, d, q, deadline, c.MaxWait)
 	if refusal != nil {
 		return 0, refusal
 	}
@@ -54,7 +56,7 @@ func (l *table) await(c *wait.Caller, d demand, now wait.Instant, short shortage
 
 	c.For = quota.Wait{Reason: quota.WaitLimit, Name: forecast.limit.Name, Left: forecast.delay}
 	if forecast.delay == 0 && q.short.limit != nil {
-		c.For.Name = q.short.limit.Name
+		c.For.Name, c.For.Left = q.short.limit.Name, max(q.readyAt-now, 0)
 	}
 	_, result := c.Until(&l.mu, me.Signal, now, func(now wait.Instant) (bool, wait.Instant) {
 		if l.replaced() && q.Front == me {
@@ -78,7 +80,8 @@ func (l *table) await(c *wait.Caller, d demand, now wait.Instant, short shortage
 		if found.delay == wait.Never {
 			return false, wait.Never
 		}
-		if c.For.Left = found.delay; !l.replaced() && (now+found.delay >= deadline || found.delay > c.Room.MaxWait()) {
+		c.For.Left, q.readyAt = found.delay, now+found.delay
+		if !l.replaced() && (now+found.delay >= deadline || found.delay > c.MaxWait) {
 			refusal = found.limit.refusal(quota.Limited, found.delay)
 		}
 		return refusal != nil, now + found.delay

@@ -38,6 +38,7 @@ func (l *table) inherit(old *table) {
 		func(a, b *declared) bool { return a.sameCalls(b) && a.Per == b.Per },
 		func(a, b *declared) bool { return a.sameCalls(b) && a.Count > 0 && b.Count > 0 },
 		(*declared).sameCalls,
+		func(a, b *declared) bool { return a.overlaps(b) && a.Per == b.Per },
 	} {
 		for i := range l.limits {
 			d := &l.limits[i]
@@ -57,4 +58,10 @@ func (l *table) inherit(old *table) {
 
 func (d *declared) sameCalls(other *declared) bool {
 	return d.Key == other.Key && d.Weighted == other.Weighted && slices.Equal(d.Methods, other.Methods)
+}
+
+func (d *declared) overlaps(other *declared) bool {
+	shared := func(method string) bool { return slices.Contains(other.Methods, method) }
+	return d.Key == other.Key && d.Weighted == other.Weighted &&
+		(len(d.Methods) == 0 || len(other.Methods) == 0 || slices.ContainsFunc(d.Methods, shared))
 }

@@ -18,7 +18,7 @@ import (
 type Engine[Call any] interface {
 	// Pass counts a call and reports true if its first attempt needs nothing from
 	// the engine, which halves the cost of a success. If that attempt fails or the
-	// pass is watched, the adapter begins a Call and has it Adopt the attempt.
+	// pass needs a ticket, the adapter begins a Call and has it Adopt the attempt.
 	// The call is an HTTP request, or with no verb an RPC.
 	Pass(ctx context.Context, verb, host, method string) (gate.Pass, bool)
 	Adopt(c Call) Call

@@ -1,4 +1,5 @@
-// Package refresh runs one refresh for all the calls that met the same stale credential.
+// Package refresh runs one refresh for all the calls that met the same stale
+// credential, and never two at once.
 package refresh
 
 import (
@@ -15,17 +16,25 @@ import (
 const (
 	// timeout ends a refresh that hangs, so that later calls can start another.
 	timeout = time.Minute
-	// maxEnded bounds the ended refreshes that are kept for attempts still on their way.
-	maxEnded = 1024
+	// fresh is how long a refresh answers for attempts that began before it ended.
+	fresh = time.Minute
+	// After freeFailures in a row, a failed refresh answers for new attempts too,
+	// for a rest that doubles from firstRest to maxRest.
+	freeFailures = 2
+	firstRest    = 250 * time.Millisecond
+	maxRest      = 10 * time.Second
+	// sweepEvery is how many refreshes pass between sweeps of the old ones.
+	sweepEvery = 1024
 )
 
 // Group is the refreshes of one Retrier. The zero value is ready to use.
 type Group struct {
 	ended atomic.Uint64
 
-	mu   sync.Mutex
-	seed maphash.Seed
-	// latest is keyed by a hash of the credential.
+	mu     sync.Mutex
+	seed   maphash.Seed
+	newest *Run
+	// latest is keyed by a hash of the account.
 	latest map[uint64]*Run
 }
 
@@ -34,32 +43,68 @@ type Run struct {
 	done chan struct{}
 	err  error
 	// number is its place among those that have ended, or 0 while it runs.
-	number uint64
+	number  uint64
+	endedAt time.Time
+	// failed says that it gave an error or did not help, as did so many before it in a row.
+	failed       atomic.Bool
+	failedBefore int
 }
 
-// Ended returns how many refreshes have ended. An attempt notes it when it begins.
+// Rejection is an attempt whose credential was rejected.
+type Rejection struct {
+	// Account is what tells its credential from others, as far as can be seen.
+	Account string
+	// SentAfter is what [Group.Ended] returned when it began.
+	SentAfter uint64
+	// Own asks for a refresh for this account. Otherwise any will do, since accounts
+	// that look different often share a credential that is added later.
+	Own bool
+}
+
+// Ended returns how many refreshes have ended.
 func (g *Group) Ended() uint64 { return g.ended.Load() }
 
-// Join returns the refresh for an attempt that began after sentAfter had ended: one
-// that has run since, or else a new one. That has its own goroutine, so that it
-// outlives a caller who leaves.
-func (g *Group) Join(ctx context.Context, credential string, sentAfter uint64, refresh func(context.Context) error) *Run {
+// Join returns the refresh for a rejection, and whether it is the account's own.
+// A new one has its own goroutine, so that it outlives a caller who leaves.
+func (g *Group) Join(ctx context.Context, r Rejection, refresh func(context.Context) error) (run *Run, own bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.latest == nil {
 		g.seed, g.latest = maphash.MakeSeed(), map[uint64]*Run{}
 	}
-	key := maphash.String(g.seed, credential)
-	if run := g.latest[key]; run != nil && (run.number == 0 || run.number > sentAfter) {
-		return run
+	key := maphash.String(g.seed, r.Account)
+	last := g.latest[key]
+	switch {
+	case last.follows(r.SentAfter) || last.resting():
+		return last, true
+	case !r.Own && g.newest.follows(r.SentAfter):
+		return g.newest, false
 	}
-	run := &Run{done: make(chan struct{})}
-	g.latest[key] = run
-	go g.run(ctx, run, refresh)
-	return run
+	run = &Run{done: make(chan struct{})}
+	if last != nil && last.failed.Load() {
+		run.failedBefore = last.failedBefore + 1
+	}
+	go g.run(ctx, run, g.newest, refresh)
+	g.latest[key], g.newest = run, run
+	return run, true
 }
 
-func (g *Group) run(ctx context.Context, run *Run, refresh func(context.Context) error) {
+// follows reports whether r may have replaced the credential of such an attempt. r may be nil.
+func (r *Run) follows(sentAfter uint64) bool {
+	return r != nil && (r.number == 0 || r.number > sentAfter && time.Since(r.endedAt) < fresh)
+}
+
+func (r *Run) resting() bool {
+	const maxDoublings = 10
+	return r != nil && r.failed.Load() && r.failedBefore >= freeFailures &&
+		time.Since(r.endedAt) < min(firstRest<<min(r.failedBefore-freeFailures, maxDoublings), maxRest)
+}
+
+// run lets the previous refresh end first, as a refresh token may be good only once.
+func (g *Group) run(ctx context.Context, run, previous *Run, refresh func(context.Context) error) {
+	if previous != nil {
+		<-previous.done
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// This also ends the wait for a function that ignores its context.
@@ -80,19 +125,19 @@ func (g *Group) end(run *Run, err error) {
 	if run.number != 0 {
 		return
 	}
-	run.err, run.number = err, g.ended.Add(1)
+	run.err, run.number, run.endedAt = err, g.ended.Add(1), time.Now()
+	run.failed.Store(err != nil)
 	close(run.done)
-	if run.number%maxEnded == 0 {
-		maps.DeleteFunc(g.latest, func(_ uint64, old *Run) bool { return old.number != 0 && old.number+maxEnded <= run.number })
+	if run.number%sweepEvery == 0 {
+		maps.DeleteFunc(g.latest, func(_ uint64, old *Run) bool { return !old.follows(0) })
 	}
 }
 
-// Wait returns the refresh's error. It returns nil if ctx ends first.
-func (r *Run) Wait(ctx context.Context) error {
-	select {
-	case <-r.done:
-		return r.err
-	case <-ctx.Done():
-		return nil
-	}
-}
+// Done is closed when the refresh has ended.
+func (r *Run) Done() <-chan struct{} { return r.done }
+
+// Err returns the error of a refresh that is done.
+func (r *Run) Err() error { return r.err }
+
+// DidNotHelp reports that the credential was rejected again after the refresh.
+func (r *Run) DidNotHelp() { r.failed.Store(true) }

@@ -31,8 +31,7 @@ type Room struct {
 	clock   clock.Clock
 	epoch   time.Time
 	onStart func(context.Context, Who, quota.Wait)
-
-	capacity, maxWait, waiters atomic.Int64
+	waiters atomic.Int64
 }
 
 // Who describes a waiting call for an event.
@@ -41,7 +40,7 @@ type Who struct {
 	Attempts                     int
 }
 
-// NewRoom returns a Room that has no place until [Room.SetBounds]. onStart hears
+// NewRoom returns an empty Room. onStart hears
 // of each wait in [Caller.Until], with no lock held.
 func NewRoom(c clock.Clock, onStart func(context.Context, Who, quota.Wait)) *Room {
 	now := c.Now()
@@ -49,15 +48,6 @@ func NewRoom(c clock.Clock, onStart func(context.Context, Who, quota.Wait)) *Roo
 	epoch := now.Add(now.Truncate(Cycle).Sub(now))
 	return &Room{clock: c, epoch: epoch, onStart: onStart}
 }
-
-// SetBounds sets the most waiters, and the result of [Room.MaxWait].
-func (r *Room) SetBounds(capacity int, maxWait time.Duration) {
-	r.capacity.Store(int64(capacity))
-	r.maxWait.Store(int64(maxWait))
-}
-
-// MaxWait returns the longest wait that a server or a spent limit may impose.
-func (r *Room) MaxWait() time.Duration { return time.Duration(r.maxWait.Load()) }
 
 // Now returns the time.
 func (r *Room) Now() Instant { return r.clock.Since(r.epoch) }
@@ -70,6 +60,10 @@ type Caller struct {
 	Who   Who
 	// For describes the next wait. If it has no time left, the poll's is used.
 	For quota.Wait
+	// MaxWait is the longest wait that a server or a spent limit may impose, and
+	// MaxWaiters how many may be in the Room with this one.
+	MaxWait    time.Duration
+	MaxWaiters int64
 	// GiveUpAt is a deadline that Ctx does not enforce, unless it is zero.
 	GiveUpAt time.Time
 	// Unsent says that the call has made no attempt.
@@ -78,6 +72,9 @@ type Caller struct {
 	NoWait bool
 	// Waited adds up the time spent in Until.
 	Waited time.Duration
+
+	// announced keeps a waiter that changes queues from being reported again.
+	announced cause
 }
 
 // Deadline returns when the caller stops waiting, or Never.
@@ -121,16 +118,16 @@ func (c *Caller) Until(lock sync.Locker, signal Signal, now Instant, poll func(n
 		return now, Done
 	}
 	defer c.Room.waiters.Add(-1)
-	if c.Room.waiters.Add(1) > c.Room.capacity.Load() {
+	if c.Room.waiters.Add(1) > c.MaxWaiters {
 		return now, Full
 	}
 	if c.For.Left == 0 && next < Never {
 		c.For.Left = next - now
 	}
 	defer c.Gauge.Leave(c.Gauge.Enter(now, c.For, c.Unsent))
-	for first := true; !done; first = false {
+	for !done {
 		giveUpAt := c.giveUpAt(now)
-		woke := c.sleep(lock, signal, now, min(next, giveUpAt), first)
+		woke := c.sleep(lock, signal, now, min(next, giveUpAt))
 		c.Waited += woke - now
 		if now = woke; c.Ctx.Err() != nil || now >= giveUpAt {
 			return now, Left
@@ -140,7 +137,7 @@ func (c *Caller) Until(lock sync.Locker, signal Signal, now Instant, poll func(n
 	return now, Done
 }
 
-func (c *Caller) sleep(lock sync.Locker, signal Signal, now, until Instant, first bool) Instant {
+func (c *Caller) sleep(lock sync.Locker, signal Signal, now, until Instant) Instant {
 	defer lock.Lock()
 	lock.Unlock()
 	var ticks <-chan time.Time
@@ -149,7 +146,8 @@ func (c *Caller) sleep(lock sync.Locker, signal Signal, now, until Instant, firs
 		defer timer.Stop()
 		ticks = timer.C()
 	}
-	if first && until > now {
+	if this := (cause{c.For.Reason, c.For.Name}); this != c.announced && until > now {
+		c.announced = this
 		c.Room.onStart(c.Ctx, c.Who, c.For)
 	}
 	select {
