@@ -101,7 +101,7 @@ func (h *hold) dispatch(now wait.Instant) {
 		if owed := h.queue.owed.Front; owed != nil && h.yields() {
 			// With nothing being sent, a retry in its own time would never see a success.
 			if h.nextAt = min(h.nextAt, h.sentAt+firstGap); h.nextAt <= now {
-				h.sentAt = now
+				h.sentAt, owed.Value.call.probe = now, true
 				h.dismiss(owed, admitted)
 				continue
 			}
@@ -130,6 +130,7 @@ func (h *hold) giveTurn(now wait.Instant) {
 
 func (h *hold) grant(now wait.Instant, call *Call, queued bool) {
 	call.turn, h.sentAt = h.control.send(now, queued), now
+	call.probe = is[*probing](call.turn.state)
 }
 
 func (h *hold) dismiss(w *waiter, v verdict) {

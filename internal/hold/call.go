@@ -54,9 +54,9 @@ type Call struct {
 	reserved                time.Duration
 
 	// The rest describes the current attempt.
-	queued  bool
-	turn    turn
-	attempt *Attempt
+	queued, probe bool
+	turn          turn
+	attempt       *Attempt
 }
 
 // Begin starts the record on a zero Call.
@@ -78,10 +78,7 @@ func (c *Call) Delay(d time.Duration) {
 }
 
 // Probing reports whether the running attempt was sent as a probe.
-func (c *Call) Probing() bool {
-	_, ok := c.turn.state.(*probing)
-	return ok
-}
+func (c *Call) Probing() bool { return c.probe }
 
 // Attempt returns the running attempt, for calls nested in it, or nil.
 func (c *Call) Attempt() *Attempt { return c.attempt }

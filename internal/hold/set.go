@@ -115,10 +115,10 @@ func (s *Set) Admit(c *wait.Caller, call *Call, route Route, parent *Attempt) (r
 	s.mu.Lock()
 	defer s.unlock()
 	h, path := s.find(now, call, route)
-	call.turn = turn{}
+	call.turn, call.probe = turn{}, false
 	switch {
 	case parent != nil && parent.set == s && !parent.taken && (parent.path == path || h != nil && parent.hold == h):
-		parent.taken, call.turn = true, parent.turn
+		parent.taken, call.turn, call.probe = true, parent.turn, is[*probing](parent.turn.state)
 	case h != nil:
 		now, refusal = h.admit(&s.mu, c, call, now)
 	}
@@ -137,7 +137,7 @@ func (s *Set) Settle(now wait.Instant, call *Call, route Route, signal Signal, f
 		call.failures++
 	}
 	attempt := call.attempt
-	call.attempt, call.turn = nil, turn{sentAt: wait.LongAgo}
+	call.attempt, call.turn, call.probe = nil, turn{sentAt: wait.LongAgo}, false
 	if attempt != nil {
 		if attempt.taken {
 			return
