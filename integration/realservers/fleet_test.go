@@ -112,7 +112,7 @@ func TestProcessesShareALimitThatNobodyDeclared(t *testing.T) {
 		}`, *rate, address, upstream.URL))
 
 	var ours, peers fleet
-	// Who is refused is chance. In about one run in ten that leaves one process
+	// Who is refused is chance. In about one run in five that leaves one process
 	// with too little, or makes the fleet rest, so a miss must repeat to count.
 	for range 3 {
 		var both sync.WaitGroup
