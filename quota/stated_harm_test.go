@@ -2,6 +2,7 @@ package quota_test
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"strconv"
 	"testing"
@@ -69,9 +70,7 @@ func TestSuccessUnderALimitOfZeroDelaysNobody(t *testing.T) {
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			api := serveLimited(t, retry.Config{}, func(_ *http.Request, h http.Header) (int, string, time.Duration) {
-				for name, values := range header {
-					h[name] = values
-				}
+				maps.Copy(h, header)
 				return http.StatusOK, "", 0
 			})
 			assert.Zero(t, runJobs(t, 1, 5, func(int) error { return api.complete(t.Context(), "") }))
@@ -101,4 +100,27 @@ func TestOnlyTheServersOwnSecondaryLimitStopsOtherCalls(t *testing.T) {
 			assert.Zero(t, runJobs(t, 1, 1, func(int) error { return api.send(ctx, http.MethodGet, "/healthy", "key") }))
 		})
 	}
+}
+
+func TestGuessAtALimitLeavesACallTimeForItsAnswer(t *testing.T) {
+	withDeadline := func(t *testing.T, api *limitedAPI, d time.Duration) func(int) error {
+		return func(int) error {
+			ctx, cancel := context.WithTimeout(t.Context(), d)
+			defer cancel()
+			return api.complete(ctx, "")
+		}
+	}
+	inBubble(t, "a window that has refilled", func(t *testing.T) {
+		api := serveLimited(t, retry.Config{}, roomyWindow(10, 0, 10*sec, sec))
+		runJobs(t, 10, 10, withDeadline(t, api, time.Hour))
+		time.Sleep(15 * sec)
+		assert.Equal(t, sec, runJobs(t, 5, 5, withDeadline(t, api, 1500*time.Millisecond)))
+	})
+	inBubble(t, "another model's bucket", func(t *testing.T) {
+		api := serveLimited(t, retry.Config{}, func(_ *http.Request, h http.Header) (int, string, time.Duration) {
+			openAIHeaders(h, tokensPerMinute, 4*sec, 0)
+			return http.StatusOK, "", 7 * sec
+		})
+		assert.Equal(t, 14*sec, runJobs(t, 1, 2, withDeadline(t, api, 10*sec)))
+	})
 }

@@ -18,6 +18,8 @@ const (
 	statedIdle  = 30 * time.Second
 	// probeTime is how long calls wait to hear how far a limit has refilled.
 	probeTime = time.Second
+	// ownTime is the end of a call's time, which a wait that rests on a guess leaves to it.
+	ownTime = 10 * time.Second
 )
 
 // refill is what a limit is known to get back at its reset.
@@ -114,7 +116,7 @@ func (l *countdown) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) 
 	l.refill(now)
 	deadline := c.Deadline(now)
 	turn := float64(l.nextRoom()) + float64(max(l.queue.Len-max(l.left, 0), 0)/l.size)*float64(l.period)
-	if (l.left <= 0 || l.queue.Len > 0) && turn < float64(deadline) {
+	if (l.left <= 0 || l.queue.Len > 0) && turn < float64(l.latest(deadline)) {
 		me := wait.NewWaiter(struct{}{})
 		l.queue.Push(me)
 		defer func() {
@@ -128,7 +130,7 @@ func (l *countdown) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) 
 			}
 			l.refill(now)
 			next := l.nextRoom()
-			return l.left > 0 || l.retired() || next >= deadline || next-now > c.MaxWait, next
+			return l.left > 0 || l.retired() || next >= l.latest(deadline) || next-now > c.MaxWait, next
 		})
 		if result == wait.Left {
 			return Share{}, refusal(quota.Limited, policy.Quota{Name: l.name, Limit: l.limit, Period: l.period}, max(l.resetAt-now, 0))
@@ -136,6 +138,14 @@ func (l *countdown) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) 
 	}
 	l.sent, l.left = l.sent+1, l.left-1
 	return Share{limit: l, round: l.round, nth: l.sent}, nil
+}
+
+// latest returns until when a call may wait. After a reset there is likely room for it.
+func (l *countdown) latest(deadline wait.Instant) wait.Instant {
+	if l.probeUntil != 0 {
+		return deadline - ownTime
+	}
+	return deadline
 }
 
 func (l *countdown) refill(now wait.Instant) {

@@ -132,12 +132,12 @@ func (m *meter) readyAt(now wait.Instant) (at wait.Instant, short *bucket) {
 }
 
 // acquire waits until each bucket has room. That is a guess, and a model is slow to
-// answer, so it takes at most half of the caller's time. Only the front of the queue
-// looks at the buckets.
+// answer, so it leaves the caller half of its time, and at least ownTime. Only the front
+// of the queue looks at the buckets.
 func (m *meter) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) (meterShare, *quota.Refusal) {
 	latest := c.Deadline(now)
 	if latest != wait.Never {
-		latest = now + (latest-now)/2
+		latest -= max((latest-now)/2, ownTime)
 	}
 	me := wait.NewWaiter(struct{}{})
 	if c.Unsent {
