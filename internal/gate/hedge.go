@@ -4,8 +4,6 @@ import (
 	"context"
 	"math"
 
-	"github.com/retry/retry/internal/limit"
-
 	"github.com/retry/retry/internal/wait"
 	"github.com/retry/retry/quota"
 )
@@ -28,7 +26,7 @@ func (t *Ticket) EarnHedge() {
 // HandOver moves the running attempt to a ticket of its own.
 func (t *Ticket) HandOver() Ticket {
 	running := *t
-	t.running, t.flying, t.record = false, limit.Places{}, nil
+	t.running, t.flying, t.record = false, nil, nil
 	return running
 }
 

@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"cmp"
+
 	"github.com/retry/retry/internal/hold"
 	"github.com/retry/retry/internal/limit"
 )
@@ -20,7 +22,7 @@ func (l Lease) Uncapped() Lease {
 // Lease returns what the running attempt and those around it occupy.
 func (t *Ticket) Lease() Lease {
 	lease := t.Within
-	lease.places = t.flying.Inside(lease.places)
+	lease.places = cmp.Or(t.flying, lease.places)
 	if t.record != nil && t.record.Attempt() != nil {
 		lease.attempt = t.record.Attempt()
 	}

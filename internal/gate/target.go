@@ -36,6 +36,8 @@ type target struct {
 	reach atomic.Int64
 	// sweptCalls is the count of calls at the last sweep.
 	sweptCalls int64
+	// forgotten says that a sweep has dropped the target, though slow calls may still have it.
+	forgotten atomic.Bool
 
 	calls    counter.Striped
 	unsent   atomic.Int64 // calls that ended with no attempt
@@ -147,6 +149,7 @@ func (ts *targets) sweep(now wait.Instant) {
 		calls := t.calls.Load()
 		idle := calls == t.sweptCalls && !t.active() && t.waiting.Empty()
 		if t.sweptCalls = calls; full && idle && t != ts.unnamed {
+			t.forgotten.Store(true)
 			ts.first.CompareAndSwap(t, nil)
 			ts.byName.Delete(t.name)
 			ts.count.Add(-1)

@@ -41,7 +41,7 @@ type Ticket struct {
 	gate                     *Gate
 	target                   *target
 	rules                    *rules
-	flying                   limit.Places
+	flying                   *limit.Places
 	// debt is what the call has taken from the budget.
 	debt int64
 	// record is nil until the call meets an active target.
@@ -71,6 +71,7 @@ func (t *Ticket) Admit(ctx context.Context, giveUpAt time.Time, attempts int) (t
 	if t.gate == nil {
 		return 0, nil
 	}
+	t.checkTarget()
 	var waited time.Duration
 	if !t.gate.limiter.Empty() || t.target.active() {
 		c := wait.Caller{Ctx: ctx, Room: t.gate.room, Gauge: &t.target.waiting, MaxWait: t.rules.maxWait, MaxWaiters: t.rules.maxWaiters, GiveUpAt: giveUpAt, Unsent: !t.counted}
@@ -126,7 +127,7 @@ func (t *Ticket) admit(c *wait.Caller) (refusal *quota.Refusal) {
 	return refusal
 }
 
-func (t *Ticket) acquire(c *wait.Caller) (limit.Places, *quota.Refusal) {
+func (t *Ticket) acquire(c *wait.Caller) (*limit.Places, *quota.Refusal) {
 	return t.gate.limiter.Acquire(c, &limit.Request{Key: t.Key, Verb: t.Verb, Host: t.Host, Path: t.Path, Cost: t.Cost, Within: t.Within.places})
 }
 
@@ -140,10 +141,19 @@ func (t *Ticket) countAttempt() {
 	t.target.calls.Add(1)
 }
 
-// holdable is false for calls that have nothing to tell them from unrelated ones.
+// holdable is false for calls that have nothing to tell them from unrelated ones,
+// and on a target that no sweep would find again.
 func (t *Ticket) holdable() bool {
 	targets := &t.gate.targets
-	return !t.Unheld && t.rules.mode != quota.HoldOff && t.target != targets.others && (t.target != targets.unnamed || t.Path != "")
+	return !t.Unheld && t.rules.mode != quota.HoldOff && t.target != targets.others && !t.target.forgotten.Load() &&
+		(t.target != targets.unnamed || t.Path != "")
+}
+
+// checkTarget counts a call among the others once its target has been forgotten.
+func (t *Ticket) checkTarget() {
+	if t.target.forgotten.Load() {
+		t.target = t.gate.targets.others
+	}
 }
 
 func (t *Ticket) route() hold.Route {
@@ -212,6 +222,7 @@ func (t *Ticket) Fail(ctx context.Context, f *policy.Failure, signal hold.Signal
 	if t.gate == nil {
 		return
 	}
+	t.checkTarget()
 	t.target.failures[min(f.Code, quota.CodeCount-1)].Add(1)
 	if f.Answered {
 		t.answered()
@@ -260,11 +271,14 @@ func (t *Ticket) BackOff(d time.Duration) {
 }
 
 // Release stops counting the attempt as in flight.
-func (t *Ticket) Release() { t.flying.Release() }
+func (t *Ticket) Release() {
+	t.flying.Release()
+	t.flying = nil
+}
 
 // Close abandons any attempt that has no outcome. It may be called again.
 func (t *Ticket) Close() {
-	if t.running || !t.counted || t.record != nil {
+	if t.running || !t.counted || t.record != nil || t.flying != nil {
 		t.close()
 	}
 }

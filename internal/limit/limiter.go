@@ -4,7 +4,6 @@ package limit
 
 import (
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -35,38 +34,34 @@ type Request struct {
 	Within *Places
 }
 
-// Places are the in-flight caps that an attempt counts against.
+// Places are the in-flight caps that an attempt counts against. A nil one has none.
 type Places struct {
 	table *table
 	caps  Set
+	// outer are those of the attempts around it, which may belong to other Limiters.
 	outer *Places
 	all   bool
+	// released is read by nested calls, which may outlive the attempt.
+	released atomic.Bool
 }
 
 // AllPlaces returns a place under every cap of every Limiter.
 func AllPlaces() *Places { return &Places{all: true} }
 
-// Inside returns p together with the places of the attempts around it, which may
-// belong to other Limiters.
-func (p Places) Inside(outer *Places) *Places {
-	if p.caps == 0 {
-		return outer
-	}
-	return &Places{table: p.table, caps: p.caps, outer: outer}
-}
-
 // Release ends the attempt's time in flight. It may be called again.
 func (p *Places) Release() {
-	if p.caps != 0 {
+	if p != nil {
 		p.release()
 	}
 }
 
 func (p *Places) release() {
+	if p.released.Swap(true) {
+		return
+	}
 	p.table.mu.Lock()
 	defer p.table.mu.Unlock()
 	p.table.release(p.caps)
-	p.caps = 0
 }
 
 // in returns the caps of t that p and those around it count against.
@@ -75,24 +70,33 @@ func (p *Places) in(t *table) (caps Set) {
 		if p.all {
 			return t.capped
 		}
-		for set := p.caps; set != 0; set &= set - 1 {
-			held := p.table.first(set).use
-			if i := slices.IndexFunc(t.limits, func(d declared) bool { return d.use == held }); i >= 0 {
-				caps |= t.limits[i].bit
+		for set := t.capped; set != 0; set &= set - 1 {
+			if limit := t.first(set); p.has(limit) {
+				caps |= limit.bit
 			}
 		}
 	}
 	return caps
 }
 
+// has reports whether p itself counts against a cap, or against the one that it replaced.
+func (p *Places) has(limit *declared) bool {
+	for set := p.caps; set != 0; set &= set - 1 {
+		if p.table.first(set).use == limit.use {
+			return !p.released.Load()
+		}
+	}
+	return false
+}
+
 // Empty reports whether there are no limits.
 func (l *Limiter) Empty() bool { return l.current.Load() == nil }
 
 // Acquire waits until the limits that apply have room, and charges the attempt to them.
-func (l *Limiter) Acquire(c *wait.Caller, r *Request) (Places, *quota.Refusal) {
+func (l *Limiter) Acquire(c *wait.Caller, r *Request) (*Places, *quota.Refusal) {
 	t, d := l.demandOf(r)
 	if d.limits == 0 {
-		return Places{}, nil
+		return nil, nil
 	}
 	now := c.Room.Now()
 	l.mu.Lock()
@@ -100,14 +104,17 @@ func (l *Limiter) Acquire(c *wait.Caller, r *Request) (Places, *quota.Refusal) {
 	// Waiters leave a replaced table from the front and keep the lock, and so their order.
 	for d.limits != 0 {
 		if !t.replaced() {
-			if caps, refusal := t.acquire(c, d, now); refusal != moved {
-				return Places{table: t, caps: caps}, refusal
+			switch caps, refusal := t.acquire(c, d, now); {
+			case caps != 0:
+				return &Places{table: t, caps: caps, outer: r.Within}, nil
+			case refusal != moved:
+				return nil, refusal
 			}
 		}
 		t, d = l.demandOf(r)
 		now = c.Room.Now()
 	}
-	return Places{}, nil
+	return nil, nil
 }
 
 // TryCharge is Acquire for the commonest call: it has no key or cost, and its
@@ -140,7 +147,7 @@ func (l *Limiter) demandOf(r *Request) (*table, demand) {
 	if t == nil {
 		return nil, demand{}
 	}
-	return t, demand{needs{t.match(r), r.Within.in(t)}, r.Cost, math.MaxUint64}
+	return t, demand{needs{t.match(r), r.Within.in(t)}, r.Cost, r.Within, math.MaxUint64}
 }
 
 // Usage returns the use of each limit.

@@ -15,6 +15,8 @@ type queue struct {
 	needs
 	// cost adds up the waiters'.
 	cost int64
+	// parents counts the waiters of each parent, if they are within a cap.
+	parents map[*Places]int
 	// short is what stopped the front when it last tried.
 	short shortage
 	// readyAt is when the front last expected room.
@@ -49,7 +51,7 @@ func (l *table) await(c *wait.Caller, d demand, now wait.Instant, short shortage
 		return 0, refusal
 	}
 	q, me := l.enqueue(q, &d)
-	defer l.dequeue(q, me, d.cost)
+	defer l.dequeue(q, me, &d)
 	if short.delay == wait.Never {
 		short = shortage{} // It may have happened while the Store was being asked.
 	}
@@ -107,15 +109,24 @@ func (l *table) enqueue(q *queue, d *demand) (*queue, *wait.Waiter[place]) {
 	q.Push(me)
 	q.cost += d.cost
 	if d.within != 0 {
+		if q.parents == nil {
+			q.parents = map[*Places]int{}
+		}
+		q.parents[d.parent]++
 		l.wakeBlocked() // It may complete a deadlock.
 	}
 	return q, me
 }
 
-func (l *table) dequeue(q *queue, me *wait.Waiter[place], cost int64) {
+func (l *table) dequeue(q *queue, me *wait.Waiter[place], d *demand) {
 	wasFront := q.Front == me
 	me.Leave()
-	q.cost -= cost
+	q.cost -= d.cost
+	if q.parents[d.parent] > 1 {
+		q.parents[d.parent]--
+	} else {
+		delete(q.parents, d.parent)
+	}
 	if q.Len == 0 {
 		l.queues = slices.DeleteFunc(l.queues, func(other *queue) bool { return other == q })
 	}
@@ -188,18 +199,30 @@ func (l *table) deadlocked(d *demand, wanted *declared) bool {
 	for before := Set(0); stuck != before; {
 		before = stuck
 		for set := stuck; set != 0; set &= set - 1 {
-			limit, blocked := l.first(set), int64(0)
-			for _, q := range l.queues {
-				if q.within&limit.bit != 0 && q.limits&^q.within&stuck != 0 {
-					blocked += q.Len
-				}
-			}
-			if blocked < int64(limit.inFlight) {
+			if limit := l.first(set); l.blocked(limit, stuck) < limit.inFlight {
 				stuck &^= limit.bit
 			}
 		}
 	}
 	return stuck&wanted.bit != 0 && stuck&d.within != 0
+}
+
+// blocked counts the attempts under a cap that have a nested call waiting on one of caps.
+func (l *table) blocked(limit *declared, caps Set) int {
+	attempts := map[*Places]bool{}
+	for _, q := range l.queues {
+		if q.within&limit.bit == 0 || q.limits&^q.within&caps == 0 {
+			continue
+		}
+		for p := range q.parents {
+			for ; p != nil; p = p.outer {
+				if p.has(limit) {
+					attempts[p] = true
+				}
+			}
+		}
+	}
+	return len(attempts)
 }
 
 // forecast finds the limit that will keep an attempt waiting longest behind the

@@ -9,9 +9,9 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// takeShared asks the Store to confirm a charge that was just made locally, and
-// takes it back if the Store has no room. The local count is kept up even so,
-// as it is what calls go by while the Store is down.
+// takeShared asks the Store to confirm a charge that has room locally. The local
+// count is kept up even so, as it is what calls go by while the Store is down. It
+// dates from the answer, or the calls that a stalled Store kept would leave together.
 func (l *table) takeShared(c *wait.Caller, now wait.Instant, d *demand, flying Set) (short shortage) {
 	var (
 		limits []*declared
@@ -26,17 +26,22 @@ func (l *table) takeShared(c *wait.Caller, now wait.Instant, d *demand, flying S
 	if len(claims) == 0 {
 		return short
 	}
-	granted := false
+	for i, limit := range limits {
+		limit.window.used += claims[i].Cost
+	}
+	granted, answeredAt := false, now
 	defer func() { // Deferred, as the Store, the hook or the clock may panic.
-		if !granted {
-			for i, limit := range limits {
-				limit.window.refund(now, claims[i].Cost)
+		for i, limit := range limits {
+			if limit.window.used -= claims[i].Cost; granted {
+				limit.window.add(answeredAt, claims[i].Cost)
 			}
+		}
+		if !granted {
 			l.release(flying)
 		}
 	}()
 	grants := l.askStore(c.Ctx, claims)
-	answeredAt := c.Room.Now()
+	answeredAt = c.Room.Now()
 	for i, grant := range grants {
 		if now < limits[i].sharedAt {
 			// Another answer came while this was on its way, and may be the newer.

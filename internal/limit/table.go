@@ -38,6 +38,8 @@ type needs struct {
 type demand struct {
 	needs
 	cost int64
+	// parent is the nearest attempt around it that took a place, or nil.
+	parent *Places
 	// arrival is its number if it is waiting, and otherwise the highest there is.
 	arrival uint64
 }
@@ -131,7 +133,7 @@ func (l *table) take(c *wait.Caller, now wait.Instant, d *demand) (flying Set, s
 
 	for set := d.limits; set != 0; set &= set - 1 {
 		limit := l.first(set)
-		if limit.Count > 0 {
+		if limit.Count > 0 && l.store == nil {
 			limit.window.add(now, limit.charge(d.cost))
 		}
 		if flying&limit.bit != 0 {

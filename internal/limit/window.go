@@ -13,7 +13,8 @@ import (
 type window struct {
 	span  time.Duration
 	slots []slot
-	used  int64
+	// used is the sum of the slots, and of the charges that a Store has yet to confirm.
+	used int64
 }
 
 type slot struct {
@@ -41,18 +42,6 @@ func (w *window) add(now wait.Instant, amount int64) {
 		return
 	}
 	w.slots = append(w.slots, slot{now, now, amount})
-}
-
-// refund takes back a charge made at the given instant, unless it has expired.
-func (w *window) refund(at wait.Instant, amount int64) {
-	for i := len(w.slots) - 1; i >= 0 && w.slots[i].last >= at; i-- {
-		taken := min(amount, w.slots[i].amount)
-		if w.slots[i].first <= at {
-			w.slots[i].amount -= taken
-			w.used -= taken
-			return
-		}
-	}
 }
 
 // roomIn returns the least time until a further amount can have been charged
