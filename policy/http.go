@@ -84,8 +84,11 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 		f.Wait = cmp.Or(f.Wait, left.Reset)
 	}
 	f.readFate(header, &r.effects)
-	if status == http.StatusOK && tree.get("data").key != "" {
+	switch data := tree.get("data"); {
+	case status == http.StatusOK && data.key != "":
 		f.Fate = FateUnknown // Even a null says that the operation began.
+	case status == http.StatusUnauthorized && data.children != nil && tree.get("errors").children != nil:
+		f.Answered = false // Part of the operation ran.
 	}
 	if f.Code == codes.ResourceExhausted {
 		f.readRateLimit(&r, header, now)

@@ -38,6 +38,8 @@ func (r *Refusal) Error() string {
 		return "not sent: MaxWaiters calls are waiting already"
 	case r.Cost > 0:
 		return fmt.Sprintf("not sent: its cost of %d is more than the limit %q ever allows, %d", r.Cost, r.Last.Quota.Name, r.Last.Quota.Limit)
+	case r.Kind == Limited && r.Last.Quota.Name == "":
+		return "not sent: the server has asked for a longer wait than the call can make"
 	case r.Kind == Limited:
 		return fmt.Sprintf("not sent: the limit %q has no room in time", r.Last.Quota.Name)
 	case r.Last.HTTPStatus != 0:

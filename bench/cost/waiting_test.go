@@ -160,7 +160,11 @@ func (c waitingCase) measure(tb testing.TB, n int) (heap, stacks float64) {
 	queued := func() (waiting int) {
 		if r != nil {
 			for _, target := range r.Usage().Targets {
-				waiting += target.Waiting
+				for _, w := range target.Waits {
+					if w.Reason != quota.WaitBackoff {
+						waiting += w.Calls
+					}
+				}
 			}
 		}
 		return waiting
@@ -184,7 +188,11 @@ func (c waitingCase) measure(tb testing.TB, n int) (heap, stacks float64) {
 		}
 	}
 
-	launch(50)() // These start the hold, or use up the limit.
+	launch(50)() // These use up the limit.
+	for strings.HasPrefix(c.name, "hold") && len(r.Usage().Holds) == 0 {
+		time.Sleep(100 * time.Millisecond) // An outage must last a second to start a hold.
+		launch(5)()
+	}
 	idle := waitingMemory()
 	release := launch(n)
 	before := waitingMemory()

@@ -170,7 +170,7 @@ func TestWhatARefreshDoesNotRepeat(t *testing.T) {
 	for name, c := range map[string]struct {
 		answer step
 		opt    retry.Option
-	}{"a 401 passed on": {passedOn, nil}, "at most once": {step{Status: 401}, retry.AtMostOnce()}, "off": {step{Status: 401}, retry.Off()}} {
+	}{"a mutation that ran in part": {step{Status: 401, Body: `{"errors":[{"path":["b"]}],"data":{"a":1,"b":null}}`}, nil}, "a 401 passed on": {passedOn, nil}, "at most once": {step{Status: 401}, retry.AtMostOnce()}, "off": {step{Status: 401}, retry.Off()}} {
 		bubble(t, name, func(t *testing.T) {
 			var l login
 			server := retrytest.NewHTTP(t, c.answer)

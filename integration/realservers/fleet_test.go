@@ -58,7 +58,7 @@ type fleet struct {
 
 func (f *fleet) run(t *testing.T, client, url string) {
 	queue, feed, err := os.Pipe()
-	if !assert.NoError(t, err) {
+	if !assert.NoError(t, err) { //nolint:testifylint // It is not the test's goroutine.
 		return
 	}
 	defer func() { _ = queue.Close() }()

@@ -153,7 +153,7 @@ func TestGRPCProxyWhoseUpstreamDiesRunsNoWriteTwice(t *testing.T) {
 	program(t, "nginx", "nginx")
 	drop, cut := retrytest.Step{Drop: true}, retrytest.Step{Drop: true, Messages: pieces[:1]}
 	headerOnly := retrytest.Step{Drop: true, Header: http.Header{"Started": {"yes"}}}
-	refuse := retrytest.Step{Code: codes.Unavailable, Message: "draining"}
+	bare, refuse := retrytest.Step{Code: codes.Unavailable}, retrytest.Step{Code: codes.Unavailable, Trailer: http.Header{"Grpc-Retry-Pushback-Ms": {"1"}}}
 	unary, download, upload := grpc.StreamDesc{}, grpc.StreamDesc{ServerStreams: true}, grpc.StreamDesc{ClientStreams: true}
 	var all together
 	defer all.Wait()
@@ -169,6 +169,7 @@ func TestGRPCProxyWhoseUpstreamDiesRunsNoWriteTwice(t *testing.T) {
 			{"resumed stream", retrytest.ListMethod, download, cut, true},
 			{"refused write", retrytest.CreateMethod, unary, refuse, true},
 			{"write", retrytest.CreateMethod, unary, drop, false},
+			{"write that meets a bare UNAVAILABLE", retrytest.CreateMethod, unary, bare, false},
 			{"write after its header", retrytest.CreateMethod, unary, headerOnly, false},
 			{"write after its message", retrytest.CreateMethod, unary, cut, false},
 			{"streaming write", retrytest.RunMethod, download, drop, false},
