@@ -191,6 +191,19 @@ func TestDoomedCallsDoNotStallAQuota(t *testing.T) {
 	assert.Greater(t, r.Done(10*time.Minute, nil), 20*600*3/4)
 }
 
+// Without holds these jobs take about 45 s. A pace that was kept would take hours.
+func TestPaceThatRandomRefusalsWearDownIsGivenUp(t *testing.T) {
+	for seed := range uint64(12) {
+		r := simulate(t, func() *scenario.Result {
+			server := scenario.Failing(http.StatusTooManyRequests, func(run *scenario.Run, _ scenario.Request) bool {
+				return run.Now() < 10*sec || run.Float64() < 0.1
+			})
+			return scenario.Start(seed, server, scenario.HTTP(retry.Config{Rand: scenario.Jitter(seed)})).Workers(40, 5000).Wait()
+		})
+		assert.Less(t, r.Calls[4900].Start, 4*time.Minute, "seed %d", seed)
+	}
+}
+
 func TestRivalThatComesLaterDoesNotTakeTheQuota(t *testing.T) {
 	const end = 10 * time.Minute
 	for _, eager := range []bool{false, true} {

@@ -177,7 +177,7 @@ func TestOtherQuotas(t *testing.T) {
 		"few workers":          {func() q { return q{Limiter: scenario.FixedWindow(60, time.Minute, 0)} }, 12, 1200, 1140 * sec, 185},
 		"lifted mid-window":    {func() q { return q{Limiter: scenario.FixedWindow(100, time.Minute, 0).Until(275 * sec)} }, 50, 2000, 275 * sec, 140},
 		"fast bucket":          {func() q { return q{Limiter: scenario.Bucket(500, 100)} }, 200, 20_000, 40 * sec, 500},
-		"slow bucket":          {func() q { return q{Limiter: scenario.Bucket(1, 10)} }, 50, 600, 590 * sec, 300},
+		"slow bucket":          {func() q { return q{Limiter: scenario.Bucket(1, 10)} }, 50, 600, 590 * sec, 150},
 		"lifted bucket":        {func() q { return q{Limiter: scenario.Bucket(20, 20).Until(100 * sec)} }, 50, 6000, 102 * sec, 150},
 		"quick 429s, no burst": {func() q { return q{Limiter: scenario.Bucket(50, 1), Refusal: time.Millisecond} }, 50, 2000, 44 * sec, 150},
 		"RateLimit headers":    {func() q { return q{Limiter: scenario.FixedWindow(100, time.Minute, 0), RateLimit: true} }, 50, 2000, 1140 * sec, 5},

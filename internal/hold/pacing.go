@@ -20,9 +20,9 @@ type pacing struct {
 	flying, places int
 
 	// sent numbers the attempts. The round began with the refusal of number dry,
-	// sent at dryAt, and refused have failed since.
-	sent, dry, refused int
-	dryAt              wait.Instant
+	// sent at dryAt, and refused have failed since. The round before served lastRound.
+	sent, dry, refused, lastRound int
+	dryAt                         wait.Instant
 	// Attempts up to heeded left before the last refusal that was acted on, and
 	// barren counts such refusals with nothing served in between.
 	heeded, barren int
@@ -31,9 +31,9 @@ type pacing struct {
 	// ones may have been saved up.
 	served  int
 	foundAt wait.Instant
-	// floor is the rate at which the pace is given up, if hasFloor.
-	floor    float64
-	hasFloor bool
+	// baseline is the rate that was served when the pace began, or 0 until that is known.
+	// The pace is given up at floor.
+	baseline, floor float64
 }
 
 func newPacing(now wait.Instant, rate, boost float64) *pacing {
@@ -44,7 +44,9 @@ func newPacing(now wait.Instant, rate, boost float64) *pacing {
 
 func (p *pacing) interval() time.Duration { return seconds(1 / p.rate) }
 
-func (p *pacing) setFloor(rate float64) { p.floor, p.hasFloor = rate-floorMargin, true }
+func (p *pacing) setBaseline(rate, floorShare float64) {
+	p.baseline, p.floor = rate, floorShare*rate-floorMargin
+}
 
 func (p *pacing) advance(c *controller, now wait.Instant, _ bool) (state, wait.Instant) {
 	switch {
@@ -113,13 +115,13 @@ func (p *pacing) cut(c *controller, last turn, served int, turns float64) {
 	} else {
 		p.served += served
 	}
-	if elapsed := last.sentAt - p.foundAt; !p.hasFloor && (elapsed > sampleTime || elapsed > 0 && p.served > sampleSize) {
-		p.setFloor(guessedFloor * float64(p.served) / elapsed.Seconds())
+	if elapsed := last.sentAt - p.foundAt; p.baseline == 0 && (elapsed > sampleTime || elapsed > 0 && p.served > sampleSize) {
+		p.setBaseline(float64(p.served)/elapsed.Seconds(), guessedFloor)
 	}
 	share := min((float64(served)+cutWeight)/(turns+cutWeight), cutShare)
 	p.rate = max(p.rate*share, 1/longestGap.Seconds())
 	if p.base = p.rate; float64(served) < boostShare*turns {
 		p.boost = 0
 	}
-	p.dry, p.dryAt, p.refused, p.barren = last.number, last.sentAt, 0, 0
+	p.dry, p.dryAt, p.refused, p.barren, p.lastRound = last.number, last.sentAt, 0, 0, served
 }

@@ -167,7 +167,7 @@ func (p *probing) open(c *controller, now, sentAt wait.Instant) state {
 	rate, step := w.pace()
 	next := newPacing(now, max(rate, p.demand), step)
 	if p.pace != nil && w.size < smallWindow {
-		next.floor, next.hasFloor = p.pace.floor, p.pace.hasFloor
+		next.baseline, next.floor = p.pace.baseline, p.pace.floor
 	}
 	return next
 }

@@ -32,22 +32,32 @@ func (c *controller) giveUp(now wait.Instant) state {
 	return newResting(now, (now+measureTime/2).Truncate(c.rest)+c.rest)
 }
 
-// auditDue reports whether a slow pace must now be compared with none. There is
-// one time for that, the same for processes that began together: one that rested
-// alone would be served far more than its part.
+// auditDue reports whether a slow pace must now be compared with none. That is done
+// once, at the same time in processes that began together: one that rested alone
+// would be served far more than its part. So a later time takes a much slower pace.
 func (c *controller) auditDue(now wait.Instant, p *pacing) bool {
-	left := c.auditEnd() - now
+	first, end := auditEnd(c.began+firstRest/2), auditEnd(now)
 	inWindow := p.boost > 0 && c.window.size >= minWindow
-	return c.rest == 0 && p.rate < auditRate && !inWindow && measureTime/2 <= left && left <= measureTime
+	switch left := end - now; {
+	case c.rest > 0 || inWindow || end < first || left < measureTime/2 || left > measureTime:
+		return false
+	case end == first:
+		return p.rate < auditRate && !p.steady()
+	}
+	return p.rate < lateAuditShare*min(auditRate, p.baseline)
 }
 
-func (c *controller) auditEnd() wait.Instant {
-	return (c.began + firstRest/2).Truncate(firstRest) + firstRest
+// steady reports whether a pace keeps the rate that it began with, and is seldom refused.
+func (p *pacing) steady() bool {
+	round := max(p.lastRound, p.sent-p.dry-p.refused)
+	return p.baseline > 0 && p.rate >= steadyShare*p.baseline && round >= steadyRound && p.barren == 0
 }
+
+func auditEnd(after wait.Instant) wait.Instant { return after.Truncate(firstRest) + firstRest }
 
 func (c *controller) audit(now wait.Instant, p *pacing) state {
 	c.rest = firstRest
-	rest := newResting(now, c.auditEnd())
+	rest := newResting(now, auditEnd(now))
 	rest.paced = p.rate
 	return rest
 }
@@ -62,7 +72,7 @@ func (s *resting) advance(_ *controller, now wait.Instant, _ bool) (state, wait.
 		rate = (measured + s.paced) / 2 // So few successes are a poor measure.
 	}
 	p := newPacing(now, rate, 0)
-	p.setFloor(measuredFloor * measured)
+	p.setBaseline(measured, measuredFloor)
 	return p, now
 }
 

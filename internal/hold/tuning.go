@@ -170,6 +170,12 @@ const (
 	busySettleTime = 2 * time.Second
 	// A first pace below auditRate has no room to fall, so it is compared once with none.
 	auditRate = 2.5
+	// It is spared that while it keeps steadyShare of its baseline and serves
+	// steadyRound for a refusal, as it does alone on a slow bucket.
+	steadyShare, steadyRound = 0.9, 6
+	// One that was spared, or was faster then, is compared if it falls to lateAuditShare
+	// of both its baseline and auditRate. Random refusals would keep it there for good.
+	lateAuditShare = 0.5
 	// A rest ends at a multiple of its length on the wall clock. Each is restGrowth
 	// times the last, so that trying again costs little beside a lasting rival.
 	firstRest, restGrowth, longestRest = 40 * time.Second, 4, wait.Cycle
