@@ -23,6 +23,9 @@ func (w *walk) readShape(err error) (known bool) {
 			known = false
 		}
 	}()
+	if name := reflect.TypeOf(err).String(); name == "*errors.errorString" || name == "*fmt.wrapError" {
+		return false // The commonest errors have no shape, and looking for one is slow.
+	}
 	fields := structOf(reflect.ValueOf(err))
 	if inner := field(fields, "ErrStatus"); inner.IsValid() { // Kubernetes.
 		fields = structOf(inner)
