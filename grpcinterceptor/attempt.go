@@ -40,6 +40,8 @@ type attempt struct {
 	sending, reading bool
 	sent, closed     bool
 	succeeded        bool
+	// late says that we failed the attempt ourselves, so grpc-go may not have ended it yet.
+	late bool
 
 	// timed says that the attempt timeout covers the wait for an answer, and
 	// running that it is counting. awaiting goroutines wait for the header.
@@ -236,6 +238,7 @@ func (s *stream) checkTimeout(a *attempt) error {
 	if a.pause == nil || a.succeeded || a != s.current || s.replacing || s.call.Answered() {
 		return nil
 	}
+	a.late = true
 	return status.FromContextError(context.DeadlineExceeded).Err()
 }
 
@@ -339,7 +342,7 @@ func (s *stream) fail(a *attempt, err error) error {
 // release ends an attempt and takes its evidence. It waits for the attempt's
 // users, as a message on its way in or out may yet commit the stream.
 func (s *stream) release(a *attempt) {
-	interrupted := a.ctx.Err() != nil
+	interrupted := a.ctx.Err() != nil && !a.late
 	if a.stopAfterFunc != nil {
 		a.stopAfterFunc()
 	}
@@ -347,7 +350,7 @@ func (s *stream) release(a *attempt) {
 	for a.inUse() {
 		s.changed.Wait()
 	}
-	// Otherwise an inner interceptor has failed an attempt that grpc-go is still running.
+	// Otherwise grpc-go is still running the attempt, and may yet write to it.
 	if a.finished || interrupted {
 		a.seen = a.written
 	}
