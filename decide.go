@@ -127,11 +127,15 @@ func (c *Call) nextWait(stated time.Duration) time.Duration {
 	b, u := c.settings.backoff, c.config.rand()
 	wait := b.Delay(c.steps, u)
 	if stated > 0 {
-		// Callers who were told the same time must not all come back at it.
-		jitter := min(cmp.Or(b.Jitter, b.Initial, time.Second), time.Second)
-		wait = max(wait, saturatingAdd(stated, time.Duration(min(max(u, 0), 1)*float64(jitter))))
+		wait = max(wait, afterStated(stated, cmp.Or(b.Jitter, b.Initial, time.Second), u))
 	}
 	return wait
+}
+
+// afterStated adds the share u of jitter, or of a second if that is less. Callers
+// who were told the same time must not all come back at it.
+func afterStated(stated, jitter time.Duration, u float64) time.Duration {
+	return saturatingAdd(stated, time.Duration(min(max(u, 0), 1)*float64(min(jitter, time.Second))))
 }
 
 func (c *Call) hasTimeFor(wait time.Duration) bool {

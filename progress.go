@@ -2,7 +2,6 @@ package retry
 
 import (
 	"context"
-	"time"
 
 	"google.golang.org/grpc/codes"
 
@@ -13,8 +12,9 @@ import (
 
 // Progress tells the [Do] whose function was given ctx that the function has got
 // somewhere. If the attempt then fails, the count of attempts, the backoff and
-// MaxElapsed start afresh. Call it for each message in a loop that reconnects for
-// ever. It is cheap and safe for concurrent use, and does nothing outside Do.
+// MaxElapsed start afresh; MaxElapsed does not if the error is wrapped in [After].
+// Call it for each message in a loop that reconnects for ever. It is cheap and safe
+// for concurrent use, and does nothing outside Do.
 //
 // To poll, call Progress and return an error of your own wrapped in [After]. The
 // function then runs again after that wait, any number of times, until the context
@@ -50,7 +50,7 @@ func (c *Call) poll(got *reading, below nested) error {
 
 	// Pollers that started together must drift apart.
 	const jitterShare = 10
-	wait := saturatingAdd(got.Wait, time.Duration(min(max(c.config.rand(), 0), 1)*float64(min(got.Wait/jitterShare, time.Second))))
+	wait := afterStated(got.Wait, got.Wait/jitterShare, c.config.rand())
 	if wait == 0 {
 		wait = c.nextWait(0)
 	}
