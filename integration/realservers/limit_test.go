@@ -1,3 +1,5 @@
+//go:build long
+
 package realservers_test
 
 import (
@@ -85,27 +87,6 @@ func peerClient(base http.RoundTripper) *http.Client {
 	peer.HTTPClient, peer.Logger = &http.Client{Transport: base}, nil
 	peer.RetryMax, peer.RetryWaitMin, peer.RetryWaitMax = 6, time.Second, 32*time.Second
 	return peer.StandardClient()
-}
-
-func fetch(ctx context.Context, client *http.Client, verb, url string) (string, error) {
-	var body io.Reader
-	if verb != http.MethodGet {
-		body = strings.NewReader("payload")
-	}
-	req, err := http.NewRequestWithContext(ctx, verb, url, body)
-	if err != nil {
-		return "", err
-	}
-	resp, err := client.Do(req)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = resp.Body.Close() }()
-	if err = httptransport.CheckResponse(resp); err != nil {
-		return "", err
-	}
-	got, err := io.ReadAll(resp.Body)
-	return string(got), err
 }
 
 func TestLimitReqRefusesUsLessOftenThanRetryablehttp(t *testing.T) {
