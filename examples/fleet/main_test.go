@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,9 +15,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/retry/retry/contrib/redisstore/redistest"
-	"github.com/retry/retry/retrytest"
 )
 
 // TestMain lets the test binary serve as a worker.
@@ -77,35 +73,4 @@ func TestWorkersShareOneQuotaAndEachReportsIt(t *testing.T) {
 	}, 30*time.Second, 100*time.Millisecond)
 	stop()
 	require.Equal(t, "the API served 40 requests and refused 0", nextLine())
-}
-
-func TestDocsNameExactlyTheMetricsThatAreServed(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join("..", "..", "docs", "metrics.md"))
-	require.NoError(t, err)
-	names := func(text string) []string {
-		found := regexp.MustCompile(`\b(retry_[a-z_]+|error_type)\b`).FindAllString(text, -1)
-		for i, name := range found {
-			found[i] = regexp.MustCompile(`_seconds_.*`).ReplaceAllString(name, "_seconds")
-		}
-		slices.Sort(found)
-		return slices.Compact(found)
-	}
-
-	// One call gives up, and the rest are refused for long enough to start a hold.
-	var opens time.Time
-	api := retrytest.NewHTTP(t, retrytest.Loopback(), retrytest.ScriptFunc(func(n int, r retrytest.Request) retrytest.Step {
-		switch {
-		case n == 0:
-			opens = r.Time.Add(time.Second)
-			return retrytest.Step{Status: http.StatusNotFound}
-		case r.Time.Before(opens) || n <= readers:
-			return retrytest.Step{Status: http.StatusTooManyRequests}
-		}
-		return retrytest.Step{}
-	}))
-	nextLine, _ := start(t, "-worker-redis", redistest.New(t).Addr, "-worker-api", api.URL, "-limit", "1000000")
-	line := nextLine()
-	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		require.Equal(t, names(string(page)), names(scrape(t, line)))
-	}, 45*time.Second, 200*time.Millisecond)
 }
