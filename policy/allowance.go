@@ -11,6 +11,8 @@ import (
 const (
 	// maxPolicies bounds the work of pairing RateLimit with RateLimit-Policy.
 	maxPolicies = 32
+	// fewItems is how many members of a list are kept on the stack.
+	fewItems = 4
 	// A reset of over three years is a Unix time, and a Unix time past the
 	// year 5000 is in milliseconds.
 	minEpochSeconds = 1e8
@@ -56,7 +58,7 @@ func ReadBuckets(header http.Header, now func() time.Time) (found []Allowance) {
 			continue
 		}
 		if a, ok := buckets[i].read(header, now); ok && a.Limit != noLimit {
-			a.Reset = max(a.Reset, time.Millisecond) // A full bucket's may have passed.
+			a.Reset = max(a.Reset, time.Millisecond) // A full bucket's reset may be in the past.
 			found = append(found, a)
 		}
 	}
@@ -89,7 +91,7 @@ func isCached(header http.Header) bool {
 type tightest struct {
 	Allowance
 	found bool
-	// ahead says that it is to pace later calls, and not to explain a refusal.
+	// ahead says that the allowance is wanted to pace later calls, not to explain a refusal.
 	ahead bool
 }
 
@@ -99,14 +101,13 @@ func (t *tightest) offer(a Allowance) {
 	}
 	a.Limit = max(a.Limit, 0)
 	if !t.found || a.Remaining < t.Remaining || a.Remaining == t.Remaining && a.Reset > t.Reset {
-		a.Name = cleanName(a.Name)
 		t.Allowance, t.found = a, true
 	}
 }
 
 func (t *tightest) read(header http.Header, now func() time.Time) {
 	if values := header["Ratelimit"]; len(values) > 0 {
-		t.readCombined(values, parseItems(header["Ratelimit-Policy"]))
+		t.readCombined(values, header["Ratelimit-Policy"])
 	}
 	for i := range counters {
 		if len(header[counters[i].remaining]) == 0 {
@@ -116,8 +117,10 @@ func (t *tightest) read(header http.Header, now func() time.Time) {
 			t.offer(a)
 		}
 	}
-	switch {
-	case !t.found:
+	if !t.found {
+		return
+	}
+	switch t.Name = cleanName(t.Name); {
 	case isCached(header):
 		*t = tightest{}
 	case t.Remaining == 0 && statesWait(header):
@@ -138,7 +141,9 @@ func (c *counter) read(header http.Header, now func() time.Time) (Allowance, boo
 	if strings.Contains(first(header[c.limit]), ";") {
 		policies = header[c.limit] // Early drafts list the windows after the limit: "100, 100;w=60".
 	}
-	a.Period = parseWait(findPolicy(parseItems(policies), limit).window, time.Second)
+	if len(policies) > 0 {
+		a.Period = parseWait(findPolicy(parseItems(make([]item, 0, fewItems), policies), limit).window, time.Second)
+	}
 	for _, key := range c.resets {
 		if len(header[key]) > 0 {
 			a.Reset = parseReset(header, key, now)
@@ -150,9 +155,10 @@ func (c *counter) read(header http.Header, now func() time.Time) (Allowance, boo
 	return a, true
 }
 
-func (t *tightest) readCombined(values []string, policies []item) {
+func (t *tightest) readCombined(values, policyValues []string) {
+	policies := parseItems(make([]item, 0, fewItems), policyValues)
 	var dictionary item // Draft 7 spreads one quota over the list: "limit=9, remaining=0, reset=5".
-	for _, it := range parseItems(values) {
+	for _, it := range parseItems(make([]item, 0, fewItems), values) {
 		if it.name == "" {
 			dictionary.quota = cmp.Or(it.quota, dictionary.quota)
 			dictionary.remaining = cmp.Or(it.remaining, dictionary.remaining)
@@ -204,10 +210,8 @@ func parseReset(header http.Header, key string, now func() time.Time) time.Durat
 }
 
 func firstItem(values []string) string {
-	text := first(values)
-	if end := strings.IndexAny(text, ",;"); end >= 0 {
-		text = text[:end]
-	}
+	text, _, _ := strings.Cut(first(values), ",")
+	text, _, _ = strings.Cut(text, ";")
 	return strings.TrimSpace(text)
 }
 
@@ -217,16 +221,16 @@ type item struct {
 }
 
 func findPolicy(policies []item, name string) item {
-	for _, p := range policies {
-		if p.name == name && p.window+p.quota+p.unit != "" {
-			return p
+	for i := range policies {
+		if p := &policies[i]; p.name == name && (p.window != "" || p.quota != "" || p.unit != "") {
+			return *p
 		}
 	}
 	return item{}
 }
 
-func parseItems(values []string) []item {
-	var items []item
+// parseItems appends the members of a list to items.
+func parseItems(items []item, values []string) []item {
 	for _, value := range values {
 		for member := range splitUnquoted(value, ',') {
 			if len(items) == maxPolicies {

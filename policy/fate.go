@@ -36,8 +36,9 @@ func (f *Failure) readFate(header http.Header, said *effects) {
 // provesRefusal reports whether a gRPC reply of UNAVAILABLE is a proxy's own, for a
 // call that it never passed to the server.
 func provesRefusal(trailer map[string][]string, message string) bool {
+	named := signHeadersIn(trailer, make([]headerLine, 0, 4))
 	for i := range signs {
-		if s := &signs[i]; s.means.refused && s.opens != nil && s.fitsHeader(trailer) && s.fitsBody(message) {
+		if s := &signs[i]; s.means.refused && s.opens != nil && s.fitsHeader(named) && s.fitsBody(message) {
 			return true
 		}
 	}

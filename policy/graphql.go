@@ -91,10 +91,12 @@ func runsOnlyQueries(document, operation string) bool {
 // nextToken returns a name, one punctuator, or a quote for a whole string. It
 // follows section 2.1 of the GraphQL specification, and returns "" at the end.
 func nextToken(text string) (token, rest string) {
-	for text = strings.TrimLeft(text, ignored); strings.HasPrefix(text, "#"); text = strings.TrimLeft(text, ignored) {
-		end := strings.IndexAny(text, "\r\n")
-		if end < 0 {
-			return "", ""
+	for text = skipSpace(text); text != "" && (text[0] == ',' || text[0] == '#'); text = skipSpace(text) {
+		end := 1
+		if text[0] == '#' {
+			if end = strings.IndexAny(text, "\r\n"); end < 0 {
+				return "", ""
+			}
 		}
 		text = text[end:]
 	}
@@ -106,13 +108,16 @@ func nextToken(text string) (token, rest string) {
 	case text[0] == '"':
 		return `"`, skipString(text[1:], `"`, `\"`, `\\`)
 	}
-	end := len(text) - len(strings.TrimLeftFunc(text, func(r rune) bool {
-		return r == '_' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
-	}))
+	end := 0
+	for end < len(text) && isNameByte(text[end]) {
+		end++
+	}
 	return text[:max(end, 1)], text[max(end, 1):]
 }
 
-const ignored = "\ufeff \t\r\n,"
+func isNameByte(c byte) bool {
+	return c == '_' || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+}
 
 // skipString returns what follows the closing quote.
 func skipString(text, quote string, escapes ...string) string {

@@ -62,8 +62,9 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 	r.addJSON(tree)
 	r.addXML(body)
 	for _, key := range codeHeaders {
-		code := first(header[key])
-		r.addSymbol(code[:strings.IndexAny(code+";", ":;")])
+		if code := first(header[key]); code != "" {
+			r.addSymbol(code[:strings.IndexAny(code+";", ":;")])
+		}
 	}
 	r.addSigns(header, body)
 	var left tightest
@@ -86,7 +87,7 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 	f.readFate(header, &r.effects)
 	switch data := tree.get("data"); {
 	case status == http.StatusOK && data.key != "":
-		f.Fate = FateUnknown // Even a null says that the operation began.
+		f.Fate = FateUnknown // Even "data": null means that the operation began.
 	case status == http.StatusUnauthorized && data.children != nil && tree.get("errors").children != nil:
 		f.Answered = false // Part of the operation ran.
 	}
@@ -109,7 +110,7 @@ func (f *Failure) settleCode(r *report, spent bool) {
 		if spent || f.Wait > 0 && !r.stockWait || r.shortage > noShortage || r.code == codes.ResourceExhausted || statesRateLimit(r.message) {
 			f.Code = codes.ResourceExhausted
 		}
-		// Google's older APIs keep quotaExceeded for what backoff can't outlast.
+		// Google's older APIs say quotaExceeded only of quotas that take too long to refill.
 		if r.shortage == unspecified && !spent && f.Wait == 0 && r.stated == 0 {
 			r.shortage = allotmentSpent
 		}

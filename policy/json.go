@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 const (
@@ -23,7 +24,7 @@ type node struct {
 // parseJSON returns as much of a leading object or array as can be read.
 func parseJSON(text string) node {
 	var root node
-	text = strings.TrimLeft(text, "\ufeff \t\r\n")
+	text = skipSpace(text)
 	if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
 		decoder := json.NewDecoder(strings.NewReader(text))
 		decoder.UseNumber()
@@ -68,11 +69,26 @@ func (n *node) decode(decoder *json.Decoder, depth int) (whole bool) {
 	return err == nil
 }
 
+// skipSpace drops leading white space and byte order marks.
+func skipSpace(text string) string {
+	for text != "" {
+		switch c := text[0]; {
+		case c == ' ', c == '\t', c == '\r', c == '\n':
+			text = text[1:]
+		case strings.HasPrefix(text, "\ufeff"):
+			text = text[len("\ufeff"):]
+		default:
+			return text
+		}
+	}
+	return text
+}
+
 // get returns the member with the folded key, or an empty node.
 func (n node) get(key string) node {
-	for _, child := range n.children {
-		if child.key == key {
-			return child
+	for i := range n.children {
+		if n.children[i].key == key {
+			return n.children[i]
 		}
 	}
 	return node{}
@@ -84,8 +100,8 @@ func fold(name string) string {
 		if r == '_' || r == '-' || r == ' ' {
 			return -1
 		}
-		return r
-	}, strings.ToLower(name))
+		return unicode.ToLower(r)
+	}, name)
 }
 
 // clip returns the part of text that is read.

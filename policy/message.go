@@ -83,7 +83,7 @@ type meaning struct {
 func readMessage(text string) meaning {
 	g := patterns()
 	var p meaning
-	text = strings.TrimLeft(text, "\ufeff \t\r\n")
+	text = skipSpace(text)
 	for range maxClauses {
 		if strings.HasPrefix(strings.TrimLeft(text, "[ \t\r\n"), "{") {
 			p.embedded = parseJSON(text)

@@ -121,7 +121,7 @@ func periodOfName(name string) time.Duration {
 // cleanName makes a server's text fit for a log line or a map key.
 func cleanName(name string) string {
 	name = strings.ToValidUTF8(name[:min(len(name), maxQuotaName)], "")
-	// The clone lets go of the body that the name was cut from.
+	// Without the clone, the name would keep the whole body in memory.
 	return strings.Clone(strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return -1
@@ -186,7 +186,7 @@ func nestedWait(n node) time.Duration {
 
 // addXML reads the error code in a body such as S3's or Azure Storage's.
 func (r *report) addXML(body string) {
-	if strings.HasPrefix(strings.TrimLeft(body, "\ufeff \t\r\n"), "<") && strings.Contains(body, "<Error") {
+	if strings.HasPrefix(skipSpace(body), "<") && strings.Contains(body, "<Error") {
 		_, rest, _ := strings.Cut(body, "<Code>")
 		code, _, _ := strings.Cut(rest, "</Code>")
 		r.addSymbol(code)
@@ -195,6 +195,9 @@ func (r *report) addXML(body string) {
 
 // addSymbol reads a machine-readable word: a status, a code's name or a reason.
 func (r *report) addSymbol(symbol string) {
+	if symbol == "" {
+		return
+	}
 	if n, ok := parseCount(symbol); ok && n >= 400 && n <= 599 {
 		r.httpStatus = cmp.Or(r.httpStatus, int(n))
 		return
@@ -225,7 +228,7 @@ func codeNamed(word string) codes.Code {
 		return codes.Canceled
 	}
 	for i := range table {
-		if code := table[i].Code; strings.EqualFold(word, code.String()) {
+		if code := table[i].Code; isSameName(word, code.String()) {
 			return code
 		}
 	}

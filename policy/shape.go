@@ -122,8 +122,8 @@ func bodyIn(err error, fields reflect.Value) string {
 		return body
 	}
 	var made struct {
-		Code, ErrorCode, Status, Type, Reason, Message string
-		Details                                        []map[string]any
+		Code, ErrorCode, Status, Type, Reason, Message string           `json:",omitempty"`
+		Details                                        []map[string]any `json:",omitempty"`
 	}
 	made.Code, made.ErrorCode = textOf(field(fields, "Code")), textOf(field(fields, "ErrorCode"))
 	made.Status, made.Type, made.Reason = textOf(field(fields, "Status")), textOf(field(fields, "Type")), textOf(field(fields, "Reason"))

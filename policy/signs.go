@@ -15,7 +15,7 @@ import (
 // service is one entry of the table. Header names are spelled as net/http keys them.
 type service struct {
 	name, source string
-	// reported says that the source is other people's word and not the vendor's.
+	// reported says that the source is a third party, not the vendor.
 	reported bool
 
 	// posts, rpcs and tools are safe to repeat though their verbs and names don't say so.
@@ -46,8 +46,8 @@ type knownRead struct {
 // sign is something to look for in a failure. Each part that is set must match.
 type sign struct {
 	statuses []int
-	// header is present, with the value if that is set, and without is absent. In
-	// the first two, a leading * stands for any text.
+	// The response must have header, with value if that is set, and must not have
+	// the header without. In header and value, a leading * stands for any text.
 	header, value, without string
 	// words are error codes. Their case and separators don't matter.
 	words []string
@@ -73,7 +73,7 @@ type effects struct {
 	refused bool
 	// gateway says that the answer is not the server's own.
 	gateway bool
-	// stockWait says that the server adds a Retry-After to all its errors, so it invites nothing.
+	// stockWait says that the server adds a Retry-After to all its errors, so that header does not ask for a retry.
 	stockWait bool
 	// rpcFault says that a 500 carries an RPC's code, which the default table decides.
 	rpcFault bool
@@ -119,14 +119,44 @@ var signsByWord = sync.OnceValue(func() map[string]*sign {
 	return index
 })
 
-// addSigns looks for the signs that have no words; addSymbol finds the others.
+// wordlessSigns are those that addSigns looks for; addSymbol finds the others.
+var wordlessSigns = slices.DeleteFunc(slices.Clone(signs), func(s sign) bool { return s.words != nil })
+
 func (r *report) addSigns(header http.Header, body string) {
-	for i := range signs {
-		s := &signs[i]
-		if s.words == nil && s.fitsStatus(r.status) && s.fitsHeader(header) && s.fitsBody(body) && (s.test == nil || s.test(*r)) {
+	named := signHeadersIn(header, make([]headerLine, 0, 4))
+	for i := range wordlessSigns {
+		s := &wordlessSigns[i]
+		if s.fitsStatus(r.status) && s.fitsHeader(named) && s.fitsBody(body) && (s.test == nil || s.test(*r)) {
 			r.add(s.means)
 		}
 	}
+}
+
+// headerLine is a header's name and its first value.
+type headerLine struct{ name, value string }
+
+// signHeaders has the header names that signs mention, by the low bits of their
+// last letter, which are the same in either case.
+var signHeaders = func() (index [32][]string) {
+	for i := range signs {
+		for _, name := range [...]string{signs[i].header, signs[i].without} {
+			if name != "" {
+				bucket := &index[name[len(name)-1]%32]
+				*bucket = append(*bucket, name)
+			}
+		}
+	}
+	return index
+}()
+
+// signHeadersIn appends the headers that any sign mentions, so that one pass serves all signs.
+func signHeadersIn(header http.Header, found []headerLine) []headerLine {
+	for name, values := range header {
+		if name != "" && slices.ContainsFunc(signHeaders[name[len(name)-1]%32], func(pattern string) bool { return matches(pattern, name) }) {
+			found = append(found, headerLine{name, strings.TrimSpace(first(values))})
+		}
+	}
+	return found
 }
 
 func (s *sign) fitsStatus(status int) bool {
@@ -137,28 +167,34 @@ func (s *sign) fitsBody(body string) bool {
 	return (s.says == nil || containsAny(body, s.says...)) && (s.opens == nil || hasAnyPrefix(body, s.opens...))
 }
 
-func (s *sign) fitsHeader(header http.Header) bool {
+func (s *sign) fitsHeader(lines []headerLine) bool {
 	found := s.header == ""
-	for name, values := range header {
-		if s.without != "" && strings.EqualFold(name, s.without) {
+	for _, line := range lines {
+		if isSameName(line.name, s.without) {
 			return false
 		}
-		found = found || matches(s.header, name) && (s.value == "" || matches(s.value, strings.TrimSpace(first(values))))
+		found = found || matches(s.header, line.name) && (s.value == "" || matches(s.value, line.value))
 	}
 	return found
 }
 
 func matches(pattern, text string) bool {
 	if end, ok := strings.CutPrefix(pattern, "*"); ok && len(text) >= len(end) {
-		return strings.EqualFold(text[len(text)-len(end):], end)
+		return isSameName(text[len(text)-len(end):], end)
 	}
-	return strings.EqualFold(text, pattern)
+	return isSameName(text, pattern)
 }
+
+// isSameName compares ASCII names in any case.
+func isSameName(a, b string) bool { return len(a) == len(b) && strings.EqualFold(a, b) }
 
 // codeOfVendorStatus returns OK unless a service has a status of its own with this number.
 func codeOfVendorStatus(status int) codes.Code {
+	if http.StatusText(status) != "" {
+		return codes.OK
+	}
 	for i := range signs {
-		if s := &signs[i]; slices.Contains(s.statuses, status) && http.StatusText(status) == "" {
+		if s := &signs[i]; slices.Contains(s.statuses, status) {
 			return s.means.code
 		}
 	}
@@ -214,7 +250,7 @@ func isKnownRead(table []knownRead, path string, header http.Header) bool {
 
 func (r *knownRead) fits(header http.Header) bool {
 	for name, values := range header {
-		if strings.EqualFold(name, r.header) && strings.HasPrefix(first(values), r.value) {
+		if isSameName(name, r.header) && strings.HasPrefix(first(values), r.value) {
 			return true
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,14 +12,16 @@ import (
 
 // statesWait reports whether a header says when to come back, even if that is now.
 func statesWait(header http.Header) bool {
-	for _, key := range append([]string{"Retry-After"}, waitsInMs...) {
-		_, isDate := parseDate(first(header[key]))
-		_, isNumber := parseNumber(strings.TrimSuffix(firstItem(header[key]), "s"))
-		if isDate || isNumber || parseWait(firstItem(header[key]), time.Second) > 0 {
-			return true
-		}
+	return holdsWait(header["Retry-After"]) || slices.ContainsFunc(waitsInMs, func(key string) bool { return holdsWait(header[key]) })
+}
+
+func holdsWait(values []string) bool {
+	if len(values) == 0 {
+		return false
 	}
-	return false
+	_, isDate := parseDate(values[0])
+	_, isNumber := parseNumber(strings.TrimSuffix(firstItem(values), "s"))
+	return isDate || isNumber || parseWait(firstItem(values), time.Second) > 0
 }
 
 // statedWait reads the first wait header that holds a usable value.
@@ -67,15 +70,15 @@ func parseDate(text string) (time.Time, bool) {
 // parseWait reads a number of units, or a duration such as "38.6s" or "6m0s".
 // It returns 0 for anything else, and saturates.
 func parseWait(text string, unit time.Duration) time.Duration {
+	if text == "" {
+		return 0
+	}
 	text = strings.TrimSpace(text)
 	if n, ok := parseNumber(text); ok {
 		return times(n, unit)
 	}
 	if n, ok := parseNumber(strings.TrimSuffix(text, "s")); ok {
 		return times(n, time.Second) // ParseDuration would fail on an absurd one.
-	}
-	if text == "" {
-		return 0
 	}
 	wait, _ := time.ParseDuration(text)
 	return max(wait, 0)
@@ -84,12 +87,14 @@ func parseWait(text string, unit time.Duration) time.Duration {
 // parseNumber reads a number that is not negative. A huge one gives +Inf.
 func parseNumber(text string) (float64, bool) {
 	text = strings.TrimSpace(text)
-	if text == "" || text[0] != '.' && (text[0] < '0' || text[0] > '9') {
+	if text == "" || !isDigitOrPoint(text[0]) || !isDigitOrPoint(text[len(text)-1]) {
 		return 0, false
 	}
 	n, err := strconv.ParseFloat(text, 64)
 	return n, err == nil || errors.Is(err, strconv.ErrRange)
 }
+
+func isDigitOrPoint(c byte) bool { return c == '.' || '0' <= c && c <= '9' }
 
 func parseCount(text string) (int64, bool) {
 	n, ok := parseNumber(text)
