@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/expirable"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/retry/retry/cache"
 )
@@ -45,6 +46,38 @@ var cacheContenders = []struct {
 			return doc
 		}
 	}},
+	{"golang-lru-singleflight", func(_ context.Context, capacity int) func(string) *cacheDoc {
+		return sharingLoads(capacity, func(loads *singleflight.Group, key string, load func() (any, error)) any {
+			doc, _, _ := loads.Do(key, load)
+			return doc
+		})
+	}},
+	{"golang-lru-singleflight-cancellable", func(ctx context.Context, capacity int) func(string) *cacheDoc {
+		return sharingLoads(capacity, func(loads *singleflight.Group, key string, load func() (any, error)) any {
+			select {
+			case result := <-loads.DoChan(key, load):
+				return result.Val
+			case <-ctx.Done():
+				return nil
+			}
+		})
+	}},
+}
+
+func sharingLoads(capacity int, share func(loads *singleflight.Group, key string, load func() (any, error)) any) func(string) *cacheDoc {
+	var loads singleflight.Group
+	docs := expirable.NewLRU[string, *cacheDoc](capacity, nil, time.Hour)
+	return func(key string) *cacheDoc {
+		doc, ok := docs.Get(key)
+		if !ok {
+			doc, _ = share(&loads, key, func() (any, error) {
+				loaded := &cacheDoc{key}
+				docs.Add(key, loaded)
+				return loaded, nil
+			}).(*cacheDoc)
+		}
+		return doc
+	}
 }
 
 func cacheKeys(n int) []string {
@@ -79,8 +112,8 @@ func BenchmarkCacheHit(b *testing.B) {
 	}
 }
 
-// BenchmarkCacheMiss is not like for like: the peer neither shares a load nor
-// lets a caller leave one.
+// BenchmarkCacheMiss has three peers. golang-lru alone shares no load. With
+// singleflight it does, and the cancellable one also lets a caller leave, as ours does.
 func BenchmarkCacheMiss(b *testing.B) {
 	keys := cacheKeys(10_000)
 	for _, contender := range cacheContenders {

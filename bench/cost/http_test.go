@@ -7,6 +7,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -114,15 +115,22 @@ func (c httpCall) bench(b *testing.B, transport http.RoundTripper) {
 	}
 }
 
-func BenchmarkHTTPSuccess(b *testing.B) {
-	typical := http.Header{
+// typicalHeader has the 14 headers that an API sends, and these pairs of a name and a value.
+func typicalHeader(pairs ...string) http.Header {
+	header := http.Header{
 		"Content-Type": {"application/json"}, "Date": {"Sat, 01 Jan 2000 00:00:00 GMT"}, "Etag": {`"1"`},
 		"Cache-Control": {"private"}, "Server": {"test"}, "Vary": {"Origin"}, "Content-Length": {"2"}, "X-Request-Id": {"7"},
 		"Strict-Transport-Security": {"max-age=31536000"}, "X-Content-Type-Options": {"nosniff"}, "X-Frame-Options": {"deny"},
 		"Access-Control-Allow-Origin": {"*"}, "Alt-Svc": {`h3=":443"`}, "Server-Timing": {"app;dur=7"},
 	}
-	resumable := typical.Clone()
-	resumable.Set("Accept-Ranges", "bytes")
+	for pair := range slices.Chunk(pairs, 2) {
+		header.Set(pair[0], pair[1])
+	}
+	return header
+}
+
+func BenchmarkHTTPSuccess(b *testing.B) {
+	typical, resumable := typicalHeader(), typicalHeader("Accept-Ranges", "bytes")
 	for _, c := range []struct {
 		name string
 		base httpBase
@@ -159,16 +167,27 @@ func BenchmarkHTTPEngine(b *testing.B) {
 }
 
 func BenchmarkHTTPFailure(b *testing.B) {
-	b.Run("404", func(b *testing.B) {
-		httpCompare(b, httpAnswer(404, nil, "not found"), httpCall{method: "GET", url: httpURL, status: 404}.bench)
-	})
-	for _, c := range []struct{ name, body string }{
-		{"503-empty", ""},
-		{"503-JSON", `{"error":{"code":503,"status":"UNAVAILABLE","message":"The service is currently unavailable."}}`},
+	for _, c := range []struct {
+		name   string
+		status int
+		header http.Header
+	}{{"404", 404, nil}, {"404-headers", 404, typicalHeader()}, {"422-headers", 422, typicalHeader()}} {
+		b.Run(c.name, func(b *testing.B) {
+			httpCompare(b, httpAnswer(c.status, c.header, "not found"), httpCall{method: "GET", url: httpURL, status: c.status}.bench)
+		})
+	}
+	for _, c := range []struct {
+		name   string
+		header http.Header
+		body   string
+	}{
+		{"503-empty", nil, ""},
+		{"503-JSON", nil, `{"error":{"code":503,"status":"UNAVAILABLE","message":"The service is currently unavailable."}}`},
+		{"503-HTML-16KiB", typicalHeader(), "<html>" + strings.Repeat("<p>We are down for maintenance.</p>", 460)},
 	} {
 		// Each call fails three times and then succeeds. The bare base is asked until it does.
 		b.Run(c.name, func(b *testing.B) {
-			sent, down, up := 0, httpAnswer(503, nil, c.body), httpAnswer(200, nil, "")
+			sent, down, up := 0, httpAnswer(503, c.header, c.body), httpAnswer(200, nil, "")
 			base := httpBase(func(req *http.Request) (*http.Response, error) {
 				if sent++; sent%4 != 0 {
 					return down(req)

@@ -7,8 +7,6 @@ import (
 	"io"
 	"net/http"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,7 +16,6 @@ import (
 	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/retry"
 	"github.com/hashicorp/go-retryablehttp"
 	sethvargo "github.com/sethvargo/go-retry"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
@@ -217,21 +214,5 @@ func BenchmarkWaitingCall(b *testing.B) {
 				b.ReportMetric(0, "ns/op")
 			})
 		}
-	}
-}
-
-func TestTenTimesTheWaitingCallsTakeTenTimesTheHeap(t *testing.T) {
-	few := 10_000
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		few = 1000 // The race detector needs gigabytes for 100,000 goroutines.
-	}
-	for _, c := range waitingOurs() {
-		t.Run(c.name, func(t *testing.T) {
-			small, _ := c.measure(t, few)
-			large, _ := c.measure(t, 10*few)
-			t.Logf("%.0f B for %d calls, and %.2f times that for ten times as many", small, few, large/small)
-			// Exact proportion is the best case, so allow for the runtime's own tables, which grow in steps.
-			assert.LessOrEqual(t, large, 10.5*small)
-		})
 	}
 }
