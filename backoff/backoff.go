@@ -1,6 +1,11 @@
-// Package backoff calculates how long to wait before a retry. It keeps no
-// state, reads no clock and draws no random numbers: the caller passes the
-// attempt and the draw, so every delay can be reproduced.
+// Package backoff calculates how long to wait before a retry. Set an [Exponential] as the Backoff
+// of a retry.Config, or use it in a loop of your own:
+//
+//	b := backoff.Exponential{Initial: 100 * time.Millisecond, Max: 5 * time.Second}
+//	time.Sleep(b.Delay(attempt, rand.Float64()))
+//
+// The package keeps no state and reads no clock. The caller passes the random number, so a test can
+// reproduce every delay.
 package backoff
 
 import (
@@ -14,11 +19,12 @@ const (
 	defaultMax     = 32 * time.Second
 )
 
-// Spread says how the random draw u varies the step, Initial·Multiplier^attempt.
+// Spread is the kind of jitter, the random part of a delay that keeps callers from retrying
+// together. Below, step is Initial·Multiplier^attempt and u is a random number in [0, 1).
 type Spread uint8
 
 const (
-	// Additive gives min(Max, step + u·Jitter). It has no spread at the cap.
+	// Additive gives min(Max, step + u·Jitter). Delays that reach Max have no jitter.
 	Additive Spread = iota
 	// Full gives u·min(Max, step).
 	Full
@@ -31,26 +37,27 @@ const (
 	None
 )
 
-// Exponential is the schedule min(Max, Initial·Multiplier^attempt + jitter).
-// The zero value waits 1 s, 2 s, 4 s and so on up to 32 s, each with up to 1 s
-// of jitter. It is safe for concurrent use.
+// Exponential is a backoff that grows with each attempt: min(Max, Initial·Multiplier^attempt +
+// jitter). The zero value waits 1 s, 2 s, 4 s and so on up to 32 s, each with up to 1 s of jitter.
+// It is safe for concurrent use.
 type Exponential struct {
-	// Initial is the first step. The default is 1 s.
+	// Initial is the first delay, before jitter. The default is 1 s.
 	Initial time.Duration
 	// Max caps the delay. The default is 32 s, or Initial if that is longer.
 	Max time.Duration
-	// Multiplier grows the step with each attempt. The default is 2.
+	// Multiplier is the factor by which the delay grows with each attempt. The default is 2.
 	Multiplier float64
-	// Jitter bounds what Additive adds. The default is Initial.
+	// Jitter is the most that Additive adds to a delay. The default is Initial. For no jitter, set
+	// Spread to None.
 	Jitter time.Duration
 	// Spread is the kind of jitter. The default is Additive.
 	Spread Spread
 }
 
-// Delay returns the wait after the given attempt, counted from 0, for a random
-// draw u in [0, 1). It never overflows or panics: an argument out of range is
-// clamped, and a field that is invalid in itself gets its default. Max holds
-// even if it is less than Initial.
+// Delay returns the wait after the given attempt, counted from 0. u is a random number in [0, 1).
+//
+// Delay never overflows or panics. It clamps an argument that is out of range, and uses the default
+// for a field that is negative or not a number. Max applies even if it is less than Initial.
 func (e Exponential) Delay(attempt int, u float64) time.Duration {
 	initial, limit := e.Initial, e.Max
 	if initial <= 0 {

@@ -1,8 +1,23 @@
-// Package batch saves requests by turning concurrent single gets into calls of
-// an API's batch method:
+// Package batch saves requests by turning concurrent single gets into calls of an API's batch method:
 //
 //	docs := batch.New(20, func(ctx context.Context, names []string) ([]Doc, error) { ... })
 //	doc, err := docs.Get(ctx, name)
+//
+// It never retries, so fetch through a client that does. It keeps no values either; package cache
+// does that.
+//
+// # When a batch fails
+//
+// Many APIs fail a whole batch because of one bad key. So after NOT_FOUND or INVALID_ARGUMENT, a
+// Batcher fetches parts of the batch until it has found that key, and only that key's callers get
+// the error. For one bad key in 20 this takes at most 9 requests, or 2 with [Culprit]. Any other
+// error goes to all of the batch's callers.
+//
+// INVALID_ARGUMENT may also mean that the request is wrong whatever its keys, as with a bad field
+// mask. The Batcher concludes that, and fails the whole batch, if four single keys fail with the
+// same text as the batch did and the last of them is known to be valid. If it knows no valid key
+// yet, it tries more single keys, but wastes at most 16 such requests in its life. After that, four
+// invalid keys can fail the valid ones in their batch.
 package batch
 
 import (
@@ -18,23 +33,25 @@ import (
 	"github.com/retry/retry/internal/layer"
 )
 
-// ErrPanic is matched by the error that waiters get when a fetch panics or calls
+// ErrPanic is wrapped by the error that callers get when their fetch panics or calls
 // runtime.Goexit. That error's text has the panic's value and stack.
 var ErrPanic = flight.ErrPanic
 
 var errUnequalKey = errors.New("batch: the key holds a NaN, and so equals no key")
 
-// Batcher gathers keys into batches. A full batch is sent at once; any other
-// keeps filling until earlier ones have ended, for at most [MaxWait]. Callers
-// of the same key share one value, and must not change what it points to.
-// A Batcher is made by [New], is safe for concurrent use and needs no closing.
+// Batcher gathers keys into batches. It sends a full batch at once. Any other batch keeps filling
+// until the earlier ones have ended, for at most [MaxWait], so batches grow just when the server is
+// slow or the quota is spent.
+//
+// Callers of the same key share one value, and must not change what it points to. Make a Batcher
+// with [New]. It is safe for concurrent use and needs no closing.
 type Batcher[K comparable, V any] struct {
 	settings
 	invalid     error
 	marker      layer.Marker
 	fetch       func(context.Context, []K) ([]V, error)
 	readCulprit func(error) (K, bool)
-	// spares counts the spare checks that are running or found no valid key.
+	// extraChecks counts the checks spent so far out of maxExtraChecks.
 	spares atomic.Int64
 	// keepsOrder is set once fetch was seen to rewrite its keys without moving them.
 	keepsOrder atomic.Bool
@@ -51,16 +68,15 @@ type Result[V any] struct {
 	Err   error
 }
 
-// New returns a Batcher that calls fetch with 1 to size distinct keys. fetch
-// returns one value for each, in their order, and must only read: when it fails
-// with NOT_FOUND or INVALID_ARGUMENT, it is called with parts of the batch to
-// find the key at fault. Any other error goes to all of the batch's callers.
+// New returns a Batcher that calls fetch with 1 to size distinct keys. fetch must return one value
+// for each key, in their order. It must only read, because a key may be fetched more than once. If
+// size or fetch is invalid, every Get returns an error that says so.
 //
-// fetch should not reorder keys. If it sorts them in place, each batch is
-// fetched twice; if their order still can't be told, the batch fails.
+// fetch should not reorder keys, so sort a copy. If it sorts them in place, each batch is fetched
+// twice. If the Batcher still can't match values to keys, the batch fails.
 //
-// fetch's context has no deadline and, without [Partition], no caller's values.
-// It ends when every caller has left.
+// fetch's context is cancelled when every caller has left. It has no deadline, and unless you use
+// [Partition] it has none of the callers' values, such as credentials.
 func New[K comparable, V any](size int, fetch func(ctx context.Context, keys []K) ([]V, error), opts ...Option) *Batcher[K, V] {
 	b := &Batcher[K, V]{fetch: fetch, queues: make(map[string]*queue[K, V])}
 	b.settings, b.invalid = newSettings(size, opts)
@@ -75,8 +91,8 @@ func New[K comparable, V any](size int, fetch func(ctx context.Context, keys []K
 	return b
 }
 
-// Get returns the value for key, fetched along with other callers' keys. It
-// returns as soon as ctx ends, and the batch goes on for the others.
+// Get returns the value for key, fetched along with other callers' keys. If ctx ends first, Get
+// returns at once and the batch goes on for the other callers.
 func (b *Batcher[K, V]) Get(ctx context.Context, key K) (V, error) {
 	if err := b.check(ctx, key); err != nil {
 		var zero V
@@ -107,7 +123,7 @@ func (b *Batcher[K, V]) GetMany(ctx context.Context, keys []K) []Result[V] {
 	q.add(ctx, keys, waiters)
 	for i, w := range waiters {
 		if ctx.Err() != nil {
-			// Leaving one by one would let batches go out for the keys not yet left.
+			// Leave all keys at once, or batches could still go out for the later ones.
 			q.abandon(ctx, waiters[i:], results[i:])
 			break
 		}

@@ -19,7 +19,8 @@ type settings struct {
 	linger, maxWait time.Duration
 
 	partition func(context.Context) string
-	// culprit is a func(error) (K, bool). Were Option generic, every option would need K spelled out.
+	// culprit is a func(error) (K, bool). It is untyped because a generic Option would make users
+	// spell out K for every option.
 	culprit any
 
 	retrier *retry.Retrier
@@ -32,7 +33,7 @@ func newSettings(size int, opts []Option) (settings, error) {
 	return s, err
 }
 
-// Linger is how long a key waits for company when nothing is in flight. The
+// Linger is how long a key waits for more keys when no batch is in flight. It must be positive. The
 // default is 1 ms.
 func Linger(d time.Duration) Option {
 	return func(s *settings) error {
@@ -41,11 +42,12 @@ func Linger(d time.Duration) Option {
 	}
 }
 
-// MaxWait is how long keys wait behind a batch in flight before they are sent
-// beside it. The default is 500 ms. It doubles with each further batch in
-// flight, up to 64 times, as a spent quota or an outage is then the likely cause
-// and small batches would only add to it. A caller's deadline shortens the wait
-// to half of the time that is left.
+// MaxWait is how long keys wait for a batch in flight to end before they are sent anyway. It must
+// be positive. The default is 500 ms.
+//
+// The wait doubles with each further batch in flight, up to 64 times MaxWait. Many slow batches
+// suggest a spent quota or an outage, which more small batches would make worse. If a caller has a
+// deadline, its key waits at most half of the time that is left, as far as [Parallel] allows.
 func MaxWait(d time.Duration) Option {
 	return func(s *settings) error {
 		s.maxWait = d
@@ -53,9 +55,9 @@ func MaxWait(d time.Duration) Option {
 	}
 }
 
-// Parallel is how many batches are sent side by side without waiting. The
-// default is 32. More are sent only after [MaxWait], so that batches that hang
-// can't block the rest for ever. Each partition counts on its own.
+// Parallel is how many batches may be in flight before a full one has to wait. It must be positive.
+// The default is 32. It is not a hard cap: a batch still goes after [MaxWait], so that batches that
+// hang can't block the rest for ever. Each [Partition] is counted separately.
 func Parallel(n int) Option {
 	return func(s *settings) error {
 		s.parallel = n
@@ -63,9 +65,10 @@ func Parallel(n int) Option {
 	}
 }
 
-// Partition lets only callers with the same name share a batch or a value, and
-// gives fetch the context values of one of them. The name must cover every value
-// that changes the answer, such as the credential and any field mask.
+// Partition keeps callers apart, such as those with different credentials. Only callers for whom
+// name returns the same string share a batch or a value, and fetch gets the context values of one
+// of them. The string must cover every context value that changes the answer, a field mask
+// included. By default all callers share.
 func Partition(name func(ctx context.Context) string) Option {
 	return func(s *settings) error {
 		s.partition = name
@@ -76,8 +79,9 @@ func Partition(name func(ctx context.Context) string) Option {
 	}
 }
 
-// Culprit reads the key at fault from a NOT_FOUND or INVALID_ARGUMENT error,
-// which spares the search for it. A key that was not in the request is ignored.
+// Culprit sets a function that reads from a NOT_FOUND or INVALID_ARGUMENT error which key was at
+// fault. That saves the requests that a search for the key would take. A key that was not in the
+// request is ignored.
 func Culprit[K comparable](read func(err error) (key K, ok bool)) Option {
 	return func(s *settings) error {
 		s.culprit = read
@@ -85,8 +89,8 @@ func Culprit[K comparable](read func(err error) (key K, ok bool)) Option {
 	}
 }
 
-// WithRetrier reads errors as r does, so that its Config.Classify counts. The
-// Batcher itself never retries.
+// WithRetrier makes the Batcher classify errors as r does, so that r's Config.Classify applies. The
+// Batcher still never retries.
 func WithRetrier(r *retry.Retrier) Option {
 	return func(s *settings) error {
 		s.retrier = r
@@ -94,7 +98,7 @@ func WithRetrier(r *retry.Retrier) Option {
 	}
 }
 
-// WithClock sets the clock by which keys wait. The default is the real one.
+// WithClock sets the clock that times [Linger] and [MaxWait]. The default is the real one.
 func WithClock(c clock.Clock) Option {
 	return func(s *settings) error {
 		if c != nil {

@@ -35,7 +35,8 @@ func (b *Batcher[K, V]) fetchInOrder(ctx context.Context, calls []*flight.Call[K
 		switch {
 		case ok:
 			moved[i] = call
-		// Equal keys hide a move, and so does a pair, as to rotate it is to reverse it.
+		// fetch rewrote its keys. checkRewrite can't see a move if some are now equal, or if there
+		// are only two: rotating a pair is the same as reversing it.
 		case len(position) < len(keys) || len(keys) == 2 && !b.keepsOrder.Load():
 			values, err = b.fetchEach(ctx, calls)
 			return calls, values, err
@@ -43,15 +44,16 @@ func (b *Batcher[K, V]) fetchInOrder(ctx context.Context, calls []*flight.Call[K
 			return calls, values, b.checkRewrite(ctx, calls, keys)
 		}
 	}
-	// Keys that are sorted already stay where they are, and then both orders agree.
+	// fetch sorted its keys. Fetch again in that order, so that the old order and the new are the same.
 	if keys, values, err = b.fetchOnce(ctx, moved); err == nil && !inOrder(moved, keys) {
 		err = errReordered
 	}
 	return moved, values, err
 }
 
-// checkRewrite fails if fetch, which turned the calls' keys into rewritten, also
-// moves them. If it doesn't, rotating what goes in rotates what comes out.
+// checkRewrite is for a fetch that changed the calls' keys into rewritten. It returns an error if
+// fetch also moves keys. To find out, it fetches with the keys rotated by one: if fetch moves
+// nothing, the rewritten keys come out rotated by one too.
 func (b *Batcher[K, V]) checkRewrite(ctx context.Context, calls []*flight.Call[K, V], rewritten []K) error {
 	if b.keepsOrder.Load() {
 		return nil

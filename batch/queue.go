@@ -30,14 +30,15 @@ type queue[K comparable, V any] struct {
 	values context.Context
 	// since is when the queue got its first key or last sent a batch.
 	since time.Time
-	// deadline is the earliest in the queue, and urgent is halfway to it. Both may be zero.
+	// deadline is the earliest deadline of the queued keys. urgent is halfway to it, and is when
+	// they must be sent. Both are zero if no caller has a deadline.
 	deadline, urgent time.Time
-	// regrouped is when the callers of the last batch should be back.
+	// regrouped is when the callers of the last batch should be back with their next keys.
 	regrouped time.Time
 	// running holds the batches that later ones wait for.
 	running []*request[K, V]
 	timer   clock.Timer
-	// valid is a key that was fetched lately, if any.
+	// valid is the latest key that was fetched successfully, if any.
 	valid *K
 }
 
@@ -47,7 +48,7 @@ func newQueue[K comparable, V any](b *Batcher[K, V], name string) *queue[K, V] {
 	return q
 }
 
-// add queues the keys that are not under way, and fills in a waiter for each.
+// add queues the keys that are not queued or in flight already, and fills in a waiter for every key.
 func (q *queue[K, V]) add(ctx context.Context, keys []K, waiters []flight.Waiter[K, V]) {
 	b := q.batcher
 	deadline, limited := ctx.Deadline()
@@ -90,7 +91,7 @@ func (q *queue[K, V]) add(ctx context.Context, keys []K, waiters []flight.Waiter
 	q.dispatch(now)
 }
 
-// abandon leaves all of the calls at once.
+// abandon stops waiting for all of the keys at once.
 func (q *queue[K, V]) abandon(ctx context.Context, waiters []flight.Waiter[K, V], results []Result[V]) {
 	q.flights.Lock()
 	defer q.flights.Unlock()
@@ -131,8 +132,8 @@ func (q *queue[K, V]) gather() (n int) {
 	return n
 }
 
-// gather removes calls that nobody waits for from the head of calls, until the
-// first n are wanted. n is at most limit, and the calls behind them cost nothing.
+// gather drops the calls that nobody waits for from the head of calls, and returns the rest. The first n of
+// those, at most limit, are all wanted. It never looks further, so a long queue does not slow it.
 func gather[K comparable, V any](calls []*flight.Call[K, V], limit int) (_ []*flight.Call[K, V], n int) {
 	end := 0
 	for ; end < len(calls) && n < limit; end++ {
@@ -178,12 +179,14 @@ func (q *queue[K, V]) send(n int, now time.Time) {
 func (r *request[K, V]) Done(error) {
 	q := r.queue
 	now := q.batcher.clock.Now()
-	// A batch that a much later one has overtaken is slow by itself, not held.
+	// Stop waiting for a batch that this much later one has overtaken. The server is answering, so
+	// that batch is just slow.
 	q.running = slices.DeleteFunc(q.running, func(other *request[K, V]) bool {
 		return other == r || r.answered && r.sent.Sub(other.sent) >= q.batcher.maxWait
 	})
 	if len(r.calls)+len(q.pending) > 1 {
-		// Without a pause, workers would split into groups that take turns with small batches.
+		// Give this batch's callers time to come back. Otherwise workers split into groups that
+		// take turns sending small batches.
 		q.regrouped = now.Add(min(now.Sub(r.sent)/4, maxRegroup))
 	}
 	q.dispatch(now)

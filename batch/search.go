@@ -11,21 +11,20 @@ import (
 )
 
 const (
-	// spotChecks is how many single keys must fail just as their batch did before
-	// the request itself is taken to be invalid. The last is one known to be valid.
+	// spotChecks is how many single keys must fail with their batch's error before the whole
+	// request counts as invalid. The last of them is a key that is known to be valid.
 	spotChecks = 4
-	// spareChecks is how many more a Batcher may waste, in its whole life, for want
-	// of a key known to be valid. Only trying a key can then show that it is valid.
+	// maxExtraChecks bounds the further single keys that a Batcher tries, over its whole life, when
+	// it knows no valid key. A run of checks that finds a valid key is not counted.
 	spareChecks = 16
-	// culpritsPerHalving is how many keys Culprit names before groups are halved.
-	// Sending all the rest again after each would be quadratic.
+	// culpritsPerHalving is how many keys Culprit may name before the search halves its groups.
+	// Sending all the other keys again after each one would take quadratic time.
 	culpritsPerHalving = 20
 )
 
-// search finds the keys that made the batch fail, and fetches the others. It
-// halves a group that failed; a half that succeeds needs no more requests, and
-// shows that the other holds a bad key. A key gets the error only from a request
-// of its own, or when Culprit names it.
+// search finds the keys that made the batch fail, and fetches the others. It fetches half of a
+// group that failed. If that half succeeds, the bad key is in the other half. A key gets the error
+// only if it fails alone, or Culprit names it.
 func (r *request[K, V]) search(ctx context.Context, err error) {
 	var suspects []*flight.Call[K, V]
 	group, rest := r.calls, slices.Clone(r.calls)
@@ -42,7 +41,8 @@ func (r *request[K, V]) search(ctx context.Context, err error) {
 		case len(group) == 1:
 			r.fail(group, err)
 			suspects, bad = nil, bad+1
-		// NOT_FOUND is never presumed: callers act on it, and caches keep it.
+		// Only INVALID_ARGUMENT may be blamed on the whole request. NOT_FOUND must be confirmed for
+		// each key, because callers act on it and caches keep it.
 		case round == 0 && code == codes.InvalidArgument:
 			if shared := r.sharedFault(ctx, err); shared != nil {
 				r.fail(r.calls, shared)
@@ -77,8 +77,8 @@ func (r *request[K, V]) next(rest []*flight.Call[K, V], limit int) (_, group []*
 	return rest, rest[:n]
 }
 
-// sharedFault tells a fault of the whole request, such as a wrong field mask,
-// from that of a key. It returns the error that all callers should get, if any.
+// sharedFault checks single keys to see whether the request is invalid whatever its keys, as with a
+// wrong field mask. If so, it returns the error that all callers should get.
 func (r *request[K, V]) sharedFault(ctx context.Context, batchErr error) error {
 	spares, borrowed := &r.queue.batcher.spares, int64(0)
 	for i := uint8(0); ; i++ {
@@ -86,7 +86,7 @@ func (r *request[K, V]) sharedFault(ctx context.Context, batchErr error) error {
 		if len(left) == 0 {
 			return nil
 		}
-		// Bad keys tend to be neighbours, so each check halves the gaps between earlier ones.
+		// Bad keys tend to be neighbours, so spread the checks out: at 0, 1/2, 1/4, 3/4 and so on.
 		probe := left[len(left)*int(bits.Reverse8(i))/256:][:1]
 		valid := r.validKey()
 		decisive := valid != nil && i >= spotChecks-1

@@ -1,5 +1,10 @@
-// Package clock is the library's source of time: [Real] in production and
-// under testing/synctest, and [Fake] for tests that step time by hand.
+// Package clock is the library's source of time. [Real] is the default, and also works under
+// testing/synctest. Use a [Fake] where a test has to step time itself:
+//
+//	var fake clock.Fake
+//	r, err := retry.New(retry.Config{Clock: &fake})
+//	// Start a call in a goroutine, then:
+//	waited, err := fake.AdvanceToNext(ctx) // Ends its first wait.
 package clock
 
 import "time"

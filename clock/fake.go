@@ -51,7 +51,8 @@ func (f *Fake) Advance(d time.Duration) {
 	f.advanceTo(f.after(d))
 }
 
-// after returns the elapsed time d from now. It saturates, as for a timer set to "never".
+// after returns what f.elapsed will be in d. It stops at the longest Duration, so that a timer set
+// to "never" does not overflow.
 func (f *Fake) after(d time.Duration) time.Duration {
 	return f.elapsed + min(d, math.MaxInt64-f.elapsed)
 }

@@ -1,18 +1,33 @@
-// Package quota has the types that describe what a Retrier's calls share.
+// Package quota has the types for keeping calls within what a server can take.
 //
-// You write [Limit], [Budget], [HoldMode] and [Store] in a retry.Config. You read
-// [Usage] from a Retrier, and [Refusal] from the error of a call that was not sent.
+// You set [Limit], [Budget], [HoldMode] and [Store] in a retry.Config:
+//
+//	r, err := retry.New(retry.Config{
+//		Limits: []quota.Limit{{Name: "search", Count: 100, Per: time.Minute}},
+//	})
+//
+// You read [Usage] from the Retrier, and [Refusal] from the error of a call that was not sent.
+// Throughout, a target is a call's host, or its retry.Key if it has one.
 package quota
 
-// HoldMode says what callers do when a target keeps refusing.
+// HoldMode says what calls do while their target keeps failing or throttling them. By default the
+// Retrier holds them: they wait together instead of each retrying alone.
+//
+// A hold covers one host, verb and credential, and the narrowest path or prefix that keeps failing.
+// A lone caller is never held. 429s can start a hold at once, but 503s and lost connections do so
+// only after at least a second with no success.
 type HoldMode uint8
 
 const (
-	// HoldWait makes them wait while one probes, and lets them back at a pace
-	// that the server can take.
+	// HoldWait, the default, makes calls wait while one at a time is sent as a probe. After a
+	// success it lets the rest go, at a pace that the server can take.
+	//
+	// Unless the server is timing out, a call is not held during the last 10 s before its deadline,
+	// or the last half of its time if that is longer. It gives up, with the reason retry.Held, if
+	// nothing succeeds for as long as its own retries would have lasted.
 	HoldWait HoldMode = iota
-	// HoldFailFast refuses them at once, as a circuit breaker does, whatever time
-	// they have. Only when the server may be back does a call wait, for up to 250 ms.
+	// HoldFailFast fails calls at once, as a circuit breaker does, however much time they have. A
+	// call waits only when the server may be back, and then for at most 250 ms.
 	HoldFailFast
 	// HoldOff leaves each call to its own backoff, and ignores rate-limit
 	// headers on successful responses.

@@ -2,26 +2,33 @@ package quota
 
 import "time"
 
-// Limit is a quota that the client keeps to: at most Count attempts in any
-// window of length Per, at most InFlight at once, or both. Retries and hedges
-// count. Calls wait their turn, and one that can't get it before its deadline
-// is refused at once.
+// Limit is a quota that you declare and the Retrier keeps to: at most Count attempts in any window
+// of length Per, at most InFlight at once, or both. Retries and hedges count as attempts. A Retrier
+// may have 64 limits.
+//
+// Calls wait their turn, in order. A call fails at once, with the reason retry.Limited, if its turn
+// would come after its deadline, or if a spent limit takes longer than MaxStatedWait to refill.
 type Limit struct {
-	// Name appears in errors and usage. With a Store, processes share the
-	// limits that have the same Name and Per. The default describes the limit.
+	// Name appears in errors, logs and usage, and must be unique. The default describes the limit,
+	// and so changes with it. Set Name if you use a [Store]: processes share the limits that have
+	// the same Name and Per.
 	Name string
-	// Methods are the calls that share the limit, as in retry.Rule. The default
+	// Methods selects the calls that share the limit, with patterns as in retry.Rule. The default
 	// is every call.
 	Methods []string
-	// Key narrows the limit to calls with this retry.Key.
+	// Key, if set, narrows the limit to calls with this retry.Key.
 	Key string
 
+	// Count is how many attempts may be sent in any window of length Per. Set both or neither.
+	// Count may be up to 2^52, and Per up to 10 years. The window is kept 2% longer, at most 1 s,
+	// because the server counts a request only when it arrives.
 	Count int64
 	Per   time.Duration
-	// Weighted makes each attempt count its retry.Cost instead of 1.
+	// Weighted makes each attempt take its retry.Cost from Count, instead of 1.
 	Weighted bool
 
-	// InFlight caps the attempts, in this process, that await the start of their
-	// answer. Open streams and calls nested in an attempt under the same cap don't count.
+	// InFlight is how many of this process's attempts may be waiting for their answer to start. The
+	// default is no cap. Open streams, bodies being read and calls nested in an attempt under the
+	// same cap don't count.
 	InFlight int
 }

@@ -7,31 +7,34 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// RefusalKind says what refused a call.
+// RefusalKind says why the Retrier did not send an attempt.
 type RefusalKind uint8
 
 const (
-	// Held means that the target keeps refusing.
+	// Held means that the target keeps failing, so calls to it are held. See [HoldMode].
 	Held RefusalKind = iota
-	// Limited means that a limit has no room in time.
+	// Limited means that a limit, declared or stated by the server, has no room before the call
+	// runs out of time.
 	Limited
 	// TooManyWaiters means that MaxWaiters calls are waiting already.
 	TooManyWaiters
 )
 
-// Refusal is the error of an attempt that the client did not send.
+// Refusal is the error of an attempt that the Retrier did not send. Use errors.As to find it in a
+// call's error.
 type Refusal struct {
 	Kind RefusalKind
-	// Last is the failure that calls like this one last met, without its Err,
-	// which was another caller's. If a limit refused, it describes that limit as
+	// Last is the latest failure of calls like this one. Its Err is nil, because that error belongs
+	// to another caller. If a limit refused the attempt, Last describes the limit, with the code
 	// RESOURCE_EXHAUSTED.
 	Last policy.Failure
-	// Wait is the least time until a call could be sent, if that is known.
+	// Wait is the least time until a call could be sent, or 0 if that is not known.
 	Wait time.Duration
-	// Cost is the call's, if it is more than the limit ever allows.
+	// Cost is the call's retry.Cost if that alone is more than the limit allows, and otherwise 0.
 	Cost int64
 }
 
+// Error says why the attempt was not sent.
 func (r *Refusal) Error() string {
 	switch {
 	case r.Kind == TooManyWaiters:

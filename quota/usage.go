@@ -12,25 +12,26 @@ const CodeCount = 17
 // OtherTargets is the name under which [Usage] adds up the targets past MaxTargets.
 const OtherTargets = "(other)"
 
-// Usage is a snapshot of a Retrier's calls.
+// Usage is a snapshot of what a Retrier's calls have done, and what they are waiting for.
 type Usage struct {
-	// Targets has each target that was called, by name.
+	// Targets has each target that was called, sorted by name.
 	Targets []TargetUsage
-	// Limits has the declared limits in order, then those that servers state.
+	// Limits has the limits of the Config, in order, and then those that servers have stated.
 	Limits []LimitUsage
-	// Holds has the holds that are on, by target.
+	// Holds has the holds that are on now, sorted by target.
 	Holds []HoldUsage
 }
 
 // TargetUsage counts the calls to one target since the Retrier was made.
 type TargetUsage struct {
-	// Name is the host or the key. It is empty for functions without a key.
-	Name     string
+	// Name is the host or the retry.Key. It is empty for functions without a key.
+	Name string
+	// Calls counts calls, and Attempts all of their attempts, first ones included.
 	Calls    int64
 	Attempts int64
 	// Failures counts failed attempts, indexed by gRPC code.
 	Failures [CodeCount]int64
-	// Waited adds up the time that calls gave to backoff, holds and limits.
+	// Waited is the total time that calls spent on backoff, holds and limits.
 	Waited time.Duration
 	// Waiting is how many calls wait now, and Waits what they wait for.
 	Waiting int
@@ -42,24 +43,26 @@ type TargetUsage struct {
 // LimitUsage is the use of one limit.
 type LimitUsage struct {
 	Name string
-	// Declared says that the limit is the Config's. If not, Target has stated it.
+	// Declared is true for a limit of the Config, and false for one that a server stated.
 	Declared bool
 	Target   string
-	// Count and Per are the limit. A server may state either without the other.
+	// The limit allows Count in each window of length Per. A server may state one without the
+	// other, which is then 0.
 	Count int64
 	Per   time.Duration
-	// Used is how much of Count the current window has taken. With a Store it
-	// is that of all processes, as of this one's last call.
+	// Used is how much of Count the current window has taken. With a [Store] it covers all
+	// processes, as of this process's last call.
 	Used int64
-	// InFlight is how many attempts are running, if the limit caps that at MaxInFlight.
+	// MaxInFlight is the limit's InFlight cap, if any. InFlight is how many attempts count against
+	// that now.
 	InFlight, MaxInFlight int
 }
 
-// HoldUsage describes a hold that is on.
+// HoldUsage describes a hold that is on. See [HoldMode].
 type HoldUsage struct {
 	Target string
-	// Name is the verb and the start of the methods that are held, with any secret
-	// masked. It is empty if all calls to Target are.
+	// Name says which calls are held, by verb and the start of their path, as in "GET
+	// /v1/invoices". Secrets in it are masked. It is empty if all calls to Target are held.
 	Name string
 	// Last is the failure that the calls keep meeting, without its Err.
 	Last policy.Failure
@@ -67,8 +70,7 @@ type HoldUsage struct {
 	Lasted time.Duration
 }
 
-// WaitUsage counts a target's calls that wait for the same thing. Its Left is
-// that of the one that should go last.
+// WaitUsage counts a target's calls that wait for the same thing. Left is the longest of their waits.
 type WaitUsage struct {
 	Wait
 	Calls int

@@ -9,9 +9,9 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// Config returns a preset that makes the default decisions but never waits: its
-// clock jumps over each backoff, stated wait and declared limit, and holds are
-// off. Attempt timeouts still take real time.
+// Config returns a retry.Config for tests that should not wait. Calls retry as they do by default,
+// but the clock jumps over each backoff, stated wait and declared limit, and holds are off. Attempt
+// timeouts still take real time.
 func Config() retry.Config {
 	return retry.Config{Clock: &skippingClock{}, Hold: quota.HoldOff}
 }

@@ -24,11 +24,12 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
-// Methods of the echo service, one that reads and one that writes for each kind
-// of call. Send and receive wrapperspb.StringValue messages.
+// These are methods of the echo service, which a gRPC server runs by default. For each kind of call
+// there is one whose name counts as a read, and one whose name counts as a write. They send and
+// receive wrapperspb.StringValue messages.
 //
-// Any other name works too. A method with "Upload" in its name answers once,
-// with the values it received joined by commas. The rest echo each message.
+// Any other name works too. A method with "Upload" in its name answers once, with the values that
+// it received joined by commas. The rest echo each message.
 const (
 	GetMethod        = "/retrytest.Echo/GetItem"       // unary
 	CreateMethod     = "/retrytest.Echo/CreateItem"    // unary
@@ -236,8 +237,8 @@ func (s recordedStream) RecvMsg(m any) error {
 	return err
 }
 
-// cutStream sends a handler's first messages and discards any others. It fails
-// the last one sent, so that the handler returns.
+// cutStream sends a handler's first messages and discards the rest. It returns an error for the
+// last one that it sends, so that the handler stops.
 type cutStream struct {
 	grpc.ServerStream
 	left int

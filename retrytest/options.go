@@ -42,16 +42,17 @@ func On(n *Network) Option {
 // An HTTP server always accepts both.
 func HTTP2() Option { return optionFunc(func(s *settings) { s.http2 = true }) }
 
-// Handler puts h behind an HTTP server's script.
+// Handler gives an HTTP server a handler for the requests that their [Step] does not answer. The
+// default handler answers "ok".
 func Handler(h http.Handler) Option { return optionFunc(func(s *settings) { s.handler = h }) }
 
-// Services puts the services that register adds behind a gRPC server's script.
-// Other methods still echo.
+// Services lets register add your own services to a gRPC server. They get the calls that their
+// [Step] does not answer. Other methods still echo.
 func Services(register func(*grpc.Server)) Option {
 	return optionFunc(func(s *settings) { s.register = register })
 }
 
-// ServerOptions are passed to a gRPC server's [grpc.NewServer].
+// ServerOptions passes opts to [grpc.NewServer]. It is only for a gRPC server.
 func ServerOptions(opts ...grpc.ServerOption) Option {
 	return optionFunc(func(s *settings) { s.grpcOptions = append(s.grpcOptions, opts...) })
 }

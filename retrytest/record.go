@@ -26,16 +26,16 @@ type Request struct {
 	// Timeout is the time that a gRPC call had left on arrival, or 0.
 	Timeout time.Duration
 
-	// Body is the first 16 MiB of the BodySize bytes read of an HTTP body.
+	// Body is what the server read of an HTTP body, up to 16 MiB. BodySize counts all that it read.
 	Body     []byte
 	BodySize int64
 
-	// Messages are the gRPC messages read. Those that a step or the echo
-	// service took from a stream, not knowing their type, are BytesValues.
+	// Messages are the gRPC messages that the server read. Those that a Step or the echo service
+	// read from a stream are wrapperspb.BytesValues, as their real type is not known.
 	Messages []proto.Message
 }
 
-// Texts returns the values of the wrapperspb string and bytes Messages.
+// Texts returns the values of the Messages that are a wrapperspb.StringValue or BytesValue.
 func (r Request) Texts() []string {
 	var texts []string
 	for _, m := range r.Messages {

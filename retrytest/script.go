@@ -17,16 +17,17 @@ import (
 // request to the server's handler or service, with Delay, Header and Trailer
 // applied. By default that answers "ok" over HTTP and echoes over gRPC.
 type Step struct {
-	// Code and Status are the gRPC code and the HTTP status. Either stands in
-	// for the other if that is unset. Over HTTP, a failure that has a Code,
-	// Message or Details, and no Body, gets Google's JSON error as its body.
+	// Code is the gRPC code and Status is the HTTP status. If you set only one, the other follows
+	// from it. Message and Details go in the error. Over HTTP, a failure with a Code, Message or
+	// Details, and no Body, gets Google's JSON error as its body.
 	Code    codes.Code
 	Status  int
 	Message string
 	Details []proto.Message
 
-	// RetryAfter states a wait: as RetryInfo in an error, and over HTTP as
-	// Retry-After, rounded up, plus Retry-After-Ms unless it is whole seconds.
+	// RetryAfter tells the client how long to wait. It is sent as a RetryInfo detail in the error,
+	// and over HTTP also as Retry-After, rounded up. If it is not a whole number of seconds,
+	// Retry-After-Ms is sent too.
 	RetryAfter time.Duration
 
 	// Header and Trailer are HTTP fields or gRPC metadata. A gRPC failure with
@@ -35,21 +36,21 @@ type Step struct {
 
 	// Body is the HTTP response body. gRPC ignores it.
 	Body string
-	// Messages are sent Interval apart, as wrapperspb.StringValue messages or
-	// as flushed pieces of the HTTP body. A failing Code takes effect after
-	// them; over HTTP, unless Status is set, it then acts as Reset on a 200.
+	// Messages are sent Interval apart, as wrapperspb.StringValue messages or as flushed pieces of
+	// the HTTP body. If Code is a failure, the call fails after them. Over HTTP, unless Status is
+	// set, that means a 200 that is then reset.
 	Messages []string
 	Interval time.Duration
 
 	// Delay is the wait before the answer. It ends if the client leaves.
 	Delay time.Duration
 
-	// Stall holds the request open until the client leaves. Drop closes its
-	// connection. Reset aborts only its stream if the server is from NewHTTP
-	// and the client speaks HTTP/2, and is otherwise Drop.
+	// Stall holds the request open until the client leaves. Drop closes its connection. Reset
+	// aborts only its stream; that needs a server from NewHTTP and a client that speaks HTTP/2, and
+	// otherwise Reset acts as Drop.
 	//
-	// Each first sends the step's headers, status, body and messages, if it
-	// has any. Drop and Reset then give those 20 ms to reach the client.
+	// Each first sends the step's headers, status, body and messages, if it has any. Drop and Reset
+	// then give those 20 ms to reach the client.
 	Stall, Drop, Reset bool
 
 	// Unread answers without reading the request's body or stream. Receive,
@@ -58,9 +59,9 @@ type Step struct {
 	Unread  bool
 	Receive int
 
-	// AfterHandler runs the handler or service first and discards its answer,
-	// as when a write takes effect and the reply is lost. AfterMessages, if
-	// positive, lets a streaming gRPC method run until it has sent that many.
+	// AfterHandler runs the handler or service first and discards its answer, as when a write takes
+	// effect and the reply is lost. AfterMessages, if positive, lets a streaming gRPC method send
+	// that many messages before the step takes over.
 	AfterHandler  bool
 	AfterMessages int
 }

@@ -1,10 +1,17 @@
-// Package retrytest runs real HTTP and gRPC servers that fail to a script, for
+// Package retrytest runs real HTTP and gRPC servers that fail as a script tells them to, for
 // testing code that retries.
 //
-// [NewHTTP] and [NewGRPC] take a list of [Step] values, one for each request,
-// and record what arrives. They listen in memory, so that under
-// testing/synctest minutes of backoff pass at once and can be checked exactly.
-// [StartHTTP], [StartGRPC] and [Loopback] serve programs that are not tests.
+// [NewHTTP] and [NewGRPC] take one [Step] for each request, and record what arrives. The last step repeats:
+//
+//	synctest.Test(t, func(t *testing.T) {
+//		server := retrytest.NewHTTP(t, retrytest.Step{Status: 503}, retrytest.Step{})
+//		client := &http.Client{Transport: httptransport.New(server.Transport())}
+//		// Call server.URL, then check server.Count or server.Gaps.
+//	})
+//
+// The servers listen in memory, so under testing/synctest minutes of backoff pass at once and each
+// wait can be checked exactly. Outside synctest, [Config] skips the waits. For programs that are
+// not tests, see [StartHTTP], [StartGRPC] and [Loopback].
 package retrytest
 
 import (
@@ -97,8 +104,8 @@ func (s *Server) DialContext(ctx context.Context, network, address string) (net.
 	return s.network.DialContext(ctx, network, address)
 }
 
-// Transport returns a new transport for the server's network. It never retries,
-// except as net/http does when a connection that it reused is lost.
+// Transport returns a new transport that can reach the server. Use it as your client's base
+// transport. It never retries, except as net/http does when a reused connection is lost.
 func (s *Server) Transport() *http.Transport {
 	var protocols http.Protocols
 	protocols.SetHTTP1(!s.http2)
@@ -106,9 +113,8 @@ func (s *Server) Transport() *http.Transport {
 	return &http.Transport{DialContext: s.DialContext, Protocols: &protocols}
 }
 
-// Dial returns a gRPC connection to the server, which Close closes. An HTTP
-// server can be dialed too, to stand in for a proxy that answers with a bare
-// status or resets the stream.
+// Dial returns a gRPC connection to the server. [Server.Close] closes it. You can dial an HTTP
+// server too, to stand in for a proxy that answers with a bare status or resets the stream.
 func (s *Server) Dial(opts ...grpc.DialOption) (*grpc.ClientConn, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

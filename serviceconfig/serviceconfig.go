@@ -1,5 +1,14 @@
-// Package serviceconfig reads the retry policy in a gRPC service config, the JSON
-// that gRFC A6 defines and that Google publishes beside its APIs.
+// Package serviceconfig turns a gRPC service config into a [retry.Config]. A service config is the
+// JSON retry policy that gRFC A6 defines, and that Google publishes beside its APIs.
+//
+//	cfg, err := serviceconfig.Parse(data)
+//	if err != nil {
+//		return err
+//	}
+//	r, err := retry.New(cfg)
+//
+// Give r to package grpcinterceptor. If gRPC also gets the service config, as from its resolver,
+// dial with grpc.WithDisableRetry so that the two don't both retry.
 package serviceconfig
 
 import (
@@ -33,14 +42,16 @@ const (
 	everyInService = "/*"
 )
 
-// Parse turns the timeout, retryPolicy and hedgingPolicy of each methodConfig,
-// and retryThrottling, into a Config that may be amended before [retry.New].
-// Its error names the place of the first mistake.
+// Parse returns the Config for a service config, which you may amend before [retry.New]. Its error names
+// the place of the first mistake. It reads each methodConfig's timeout, retryPolicy and hedgingPolicy into
+// a Rule, and retryThrottling into the Budget. As in gRPC, maxAttempts is capped at 5.
 //
-// The Rules apply only to gRPC calls. They go from the most specific to the
-// least, and the last is for the methods that the JSON doesn't name. As in gRPC,
-// a method with no policy is not retried, and one that has a policy is repeated
-// whatever became of an attempt. Classify keeps the codes that gRPC reports.
+// The Rules apply only to gRPC calls, and go from the most specific to the least. A method that has
+// a policy counts as idempotent, and one that has none is not retried. The last Rule is for the
+// methods that the JSON doesn't name; drop it to give them this library's defaults.
+//
+// Parse sets Classify so that codes mean what they do in gRPC: a proxy's bare 429 is UNAVAILABLE,
+// and a reset stream is INTERNAL. If you replace Classify, call it from your own.
 func Parse(data []byte) (retry.Config, error) {
 	parsed := parseJSON(data)
 	root := parsed.required().object("methodConfig", "retryThrottling")
@@ -55,8 +66,8 @@ func Parse(data []byte) (retry.Config, error) {
 	return cfg, nil
 }
 
-// keepCode undoes the library's finer reading of a proxy's bare HTTP status and
-// of a reset stream, since a policy lists the codes that gRPC reports for them.
+// keepCode restores gRPC's own code for a proxy's bare HTTP status and for a reset stream. Package
+// policy gives those other codes, but a service config lists the ones that gRPC reports.
 func keepCode(f policy.Failure) policy.Failure {
 	switch code := status.Code(f.Err); {
 	case code == codes.Unavailable && f.HTTPStatus != 0, code == codes.Internal && f.HTTPStatus == 0:
@@ -115,7 +126,8 @@ func readRules(entries value) []retry.Rule {
 	return appendRule(slices.Concat(byMethod, byService), fallback)
 }
 
-// appendRule adds a rule that has methods, with Actions of its own to amend.
+// appendRule adds rule unless it has no methods. It copies Actions, so that the user can amend one
+// rule without changing another.
 func appendRule(rules []retry.Rule, rule retry.Rule) []retry.Rule {
 	if len(rule.Methods) == 0 {
 		return rules
@@ -151,7 +163,7 @@ func readNamePart(part value) string {
 
 func readRule(entry map[string]value) retry.Rule {
 	retrying, hedging := entry["retryPolicy"], entry["hedgingPolicy"]
-	// gRPC would fail every call under "0s". Google's files mean no timeout by it.
+	// "0s" means no timeout, as in Google's files. grpc-go would fail every call at once.
 	timeout := entry["timeout"].duration()
 	rule := ruleFor(nil)
 	switch {
@@ -166,7 +178,7 @@ func readRule(entry map[string]value) retry.Rule {
 	return rule
 }
 
-// ruleFor returns a rule of one attempt, in which only these codes call for more.
+// ruleFor returns a rule that retries only these codes. The caller raises its MaxAttempts from 1.
 func ruleFor(retryable []codes.Code) retry.Rule {
 	actions := map[codes.Code]policy.Action{}
 	for _, row := range policy.Table()[codes.OK+1:] {

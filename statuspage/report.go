@@ -11,8 +11,8 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// report is what both forms show. Its names are safe to display, and each list
-// starts with what most needs attention. Scripts rely on the JSON keys.
+// report is the data behind both the page and the JSON. Its names are safe to display, and each
+// list starts with what most needs attention. Users' scripts rely on the JSON keys.
 type report struct {
 	Time    time.Time   `json:"time"`
 	Totals  totals      `json:"totals"`
@@ -83,7 +83,7 @@ func newReport(u quota.Usage, now time.Time) report {
 		}
 	}
 
-	// The sorts are stable, so that equal rows keep their places between refreshes.
+	// The sorts are stable, so that equal rows keep their places when the page updates.
 	slices.SortStableFunc(r.Waits, func(a, b waitRow) int { return cmp.Or(cmp.Compare(b.Calls, a.Calls), cmp.Compare(b.Left, a.Left)) })
 	slices.SortStableFunc(r.Holds, func(a, b holdRow) int { return cmp.Compare(b.Lasted, a.Lasted) })
 	slices.SortStableFunc(r.Quotas, func(a, b quotaRow) int { return cmp.Compare(b.urgency(), a.urgency()) })
@@ -134,8 +134,8 @@ func newTargetRow(t *quota.TargetUsage) targetRow {
 	return row
 }
 
-// urgency is the share that is used, except that declared limits never sink
-// below stated ones that have plenty of room.
+// urgency orders the quotas. It is the share that is used, but at least nearlyFull for a declared
+// limit, so that those come before stated limits with plenty of room.
 func (q quotaRow) urgency() float64 {
 	share := max(q.Window.share(), q.InFlight.share())
 	if q.Declared {

@@ -22,12 +22,14 @@ import (
 	"github.com/retry/retry"
 )
 
-// Handler returns a handler that shows [retry.Retrier.Usage] at whatever path it
-// is given. It answers GET and HEAD with a page that refreshes itself, or with
-// JSON if the query has format=json or the Accept header prefers that.
+// Handler returns a handler that shows [retry.Retrier.Usage], at whatever path you mount it. It
+// answers GET and HEAD with a page that updates itself every 2 s. The page shows 20 rows of each
+// table, or all of them with ?all. With ?format=json, or an Accept header that prefers JSON, it
+// answers with every row as JSON.
 //
-// What may be a secret in a name is masked in both forms. A nil Retrier counts
-// nothing, and its page says so.
+// Both forms mask what looks like a secret in a name: a URL's password and query, the value after
+// "token=" and the like, and long random strings. A short secret used as a retry.Key does show. If
+// r is nil, the page says that nothing is counted.
 func Handler(r *retry.Retrier) http.Handler {
 	return &handler{retrier: r, page: newPage()}
 }

@@ -15,7 +15,8 @@ const (
 	ellipsis = "…"
 	// longestName is in characters.
 	longestName = 120
-	// A token is masked from this length, but for a start that tells it from others.
+	// A random string of shortestToken characters or more is masked. Its first tokenStart stay, so
+	// that rows can be told apart.
 	shortestToken, tokenStart = 24, 8
 )
 
@@ -94,8 +95,8 @@ func maskToken(s string) string {
 	return s
 }
 
-// printable shortens s, and spells as Go would each character that could hide or
-// reorder text, and each byte that is not UTF-8.
+// printable shortens s. It escapes, as Go would, each character that could hide or reorder text and
+// each byte that is not UTF-8.
 func printable(s string) string {
 	var out strings.Builder
 	for n := 0; s != ""; n++ {
@@ -113,7 +114,7 @@ func printable(s string) string {
 	return out.String()
 }
 
-// duration reads as people would say it, and time.ParseDuration accepts that.
+// duration prints rounded, as in "1m" or "2.99s", in a form that time.ParseDuration accepts.
 type duration time.Duration
 
 func (d duration) String() string {

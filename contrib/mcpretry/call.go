@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxRebuilds is how many lost sessions cost a call no attempt.
+	// maxRebuilds is how many times a call may meet a lost session without using up an attempt.
 	maxRebuilds = 2
 	// cleanupTimeout bounds a request that only tidies up on the server.
 	cleanupTimeout = 3 * time.Second
@@ -29,11 +29,11 @@ type attempt struct {
 	remote *remote
 	// tool is the name of the tool called, if any.
 	tool string
-	// write says that it must not run twice, and atMostOnce not even arrive twice.
+	// write says that the message must not run twice. atMostOnce says that it must not even arrive twice.
 	write, atMostOnce bool
 	// previous is how many attempts a server may have seen before it.
 	previous int
-	// mayLogIn lets a refusal prompt the user to authorize.
+	// mayLogIn lets a 401 or 403 prompt the user to authorize.
 	mayLogIn bool
 	// opened, if set, is called when the server has taken the message.
 	opened func()
@@ -64,7 +64,7 @@ func (a *attempt) method() string {
 	return ""
 }
 
-// call takes one message through the engine.
+// call takes one message through all of its attempts.
 type call struct {
 	*message
 	retry retry.Call
@@ -74,7 +74,7 @@ type call struct {
 	tool, token string
 	// usesAnnotations says that the user has left idempotency to the tool's annotations.
 	usesAnnotations bool
-	// begun is set once the engine has chosen the timeout.
+	// begun is set once retry.Call.Begin has returned.
 	begun bool
 }
 
@@ -95,7 +95,7 @@ func (c *conn) send(ctx context.Context, m *message) (json.RawMessage, error) {
 			k.tool, path = h.Name, "/"+methodCallTool+"/"+h.Name
 		}
 	} else if m.answer != nil {
-		retrier = nil // No limit or hold may queue it behind the call that needs it.
+		retrier = nil // An answer must skip limits and holds, or it could queue behind the call that is waiting for it.
 	}
 	k.retry.Begin(ctx, retrier, &retry.Target{
 		Protocol: retry.MCP, Host: c.host, Method: path, Request: k, Streaming: true, Unheld: m.handshake,
@@ -109,7 +109,8 @@ func (c *conn) send(ctx context.Context, m *message) (json.RawMessage, error) {
 func (k *call) run() (json.RawMessage, error) {
 	var errorResult json.RawMessage
 	for rebuilds := 0; ; {
-		// Waiting comes before Next, so that it holds up no other call.
+		// Wait for the session before Next, so that this call takes no turn under a limit or hold
+		// meanwhile.
 		if k.pinned == nil {
 			if err := k.conn.awaitSession(k.retry.Context()); err != nil {
 				return nil, err
@@ -184,7 +185,8 @@ func (k *call) try(ctx context.Context, r *remote) (*attempt, *policy.Failure) {
 		failure = readToolResult(a)
 	}
 	if failure != nil && len(a.header[policy.PassedOnHeader]) > 0 {
-		failure.Fate, failure.Answered = policy.FateUnknown, false // Whatever the reply says may be another server's word.
+		// The server passed on another server's failure, which proves nothing.
+		failure.Fate, failure.Answered = policy.FateUnknown, false
 	}
 	return a, failure
 }
@@ -234,15 +236,15 @@ func (k *call) fail(ctx context.Context, f *policy.Failure) error {
 	}
 	if k.usesAnnotations && f.Fate == policy.FateUnknown && !f.Final && policy.Lookup(f.Code).Action != policy.Stop {
 		if _, known := k.conn.tools.lookup(k.tool); !known {
-			// The decision turns on annotations that haven't arrived.
+			// Whether a retry is safe depends on annotations that haven't arrived.
 			k.conn.relistTools(k.retry.Context(), ctx, k.tool)
 		}
 	}
 	return k.retry.Fail(*f)
 }
 
-// Effect implements retry.Request. The engine first asks in order to choose the
-// timeout, and does that only if the user has not marked the call.
+// Effect implements retry.Request. Begin calls it to choose the timeout, but only if the user has
+// not marked the call. So a call from Begin shows that the tool's annotations matter.
 func (k *call) Effect(string) policy.Effect {
 	switch {
 	case k.method != methodCallTool && k.idempotent():

@@ -11,8 +11,8 @@ import (
 	"github.com/retry/retry"
 )
 
-// errorCarrier is a context that brings a call's error back past the SDK, which
-// replaces it when the context has ended and has no place for it beside a result.
+// errorCarrier is a context that carries a call's error back around the SDK. The SDK replaces the
+// error if the context has ended, and can't return one along with a result.
 type errorCarrier struct {
 	context.Context
 	err atomic.Pointer[retry.Error]

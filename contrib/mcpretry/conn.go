@@ -33,10 +33,9 @@ const (
 // errClosed is a clean end, which the SDK knows by io.EOF.
 var errClosed = fmt.Errorf("%w: %w", mcp.ErrConnectionClosed, io.EOF)
 
-// conn is the connection that the SDK's session sees. Retrying here, below the
-// session, needs no change to the user's client, keeps one SDK session valid
-// across many of the server's, and makes each round of a call that asks for
-// input a call of its own.
+// conn is the mcp.Connection that the SDK's session writes to. Retrying here, below the session,
+// has three advantages. The user's client needs no change. One SDK session stays valid while the
+// server's sessions come and go. And when a tool asks for input, each round is retried separately.
 type conn struct {
 	options
 	binding          binding
@@ -47,7 +46,7 @@ type conn struct {
 	end         context.CancelCauseFunc
 	established atomic.Bool
 	incoming    chan jsonrpc.Message
-	// detached ends the Read of an SDK session that another is to replace.
+	// detached ends the Read of an SDK session that Connect is about to replace.
 	detached chan struct{}
 	lastID   atomic.Int64
 	// closeErr is set before the SDK's Close returns.
@@ -61,8 +60,8 @@ type conn struct {
 	timers    timers
 }
 
-// binding is MCP over one kind of transport. It carries single messages to the
-// server, and hands what the server sends of its own accord to conn.receive.
+// binding sends MCP messages over one kind of transport. It passes the server's own requests and
+// notifications to conn.receive.
 type binding interface {
 	// send makes one attempt and, for a call, waits for the reply.
 	send(ctx context.Context, a *attempt) *policy.Failure
@@ -85,8 +84,8 @@ func (c *conn) newID() jsonrpc.ID {
 
 func (c *conn) SessionID() string { return c.remote().id }
 
-// Close leaves closing the binding, which may block, to Read: the SDK waits for
-// both, but holds a lock during Close.
+// Close ends the connection, but leaves it to Read to close the binding. That may block, and the
+// SDK holds a lock during Close. The SDK waits for Read too.
 func (c *conn) Close() error {
 	if c.handshake.keepOpen.Swap(false) {
 		c.detached <- struct{}{}
@@ -151,7 +150,7 @@ func (c *conn) forward(ctx context.Context, req *jsonrpc.Request) error {
 	m := newMessage(req)
 	switch req.Method {
 	case methodCancelled:
-		return nil // It has the SDK's id. The attempt has sent its own.
+		return nil // The server never saw the SDK's id. exchange sends a notice with the attempt's id.
 	case methodListen:
 		c.subscribe(ctx, m)
 		return nil
@@ -174,12 +173,13 @@ func (c *conn) forward(ctx context.Context, req *jsonrpc.Request) error {
 	return nil
 }
 
-// receive takes a request or a notification from the server's session r. If it
-// came on the stream of an attempt, that is from.
+// receive takes a request or a notification from the server's session r. from is the attempt on
+// whose stream it came, or nil.
 func (c *conn) receive(req *jsonrpc.Request, r *remote, from *attempt) {
 	switch {
 	case req.IsCall():
-		// Each of the server's sessions counts from the start, and the SDK drops an id that is in use.
+		// Give the request an id of our own. Each new server session reuses ids, and the SDK drops
+		// a request whose id is in use.
 		local := c.newID()
 		if isNew := c.timers.asked(local, req, r, from); !isNew {
 			return

@@ -1,13 +1,27 @@
-// Package mcpretry makes the calls of an MCP client survive timeouts,
-// throttling and restarts of the server.
+// Package mcpretry adds timeouts and retries to a client of the MCP Go SDK. Call [Connect] in place
+// of the SDK's Client.Connect:
 //
-// [Connect] takes the place of the Go SDK's Client.Connect. Each call then has
-// a timeout, which progress restarts, and is retried when that can help and is
-// safe. A failure affects only the call that met it, and a session that the
-// server has forgotten is rebuilt.
+//	session, err := mcpretry.Connect(ctx, client, &mcp.StreamableClientTransport{Endpoint: url})
+//	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "search"})
 //
-// For the rules of a [retry.Config], a call's method is "/tools/call/" and the
-// tool's name, or else its MCP method after a slash, as in "/resources/read".
+// A failure then affects only the call that met it, and if the server forgets the session, a new
+// one is opened for you.
+//
+// # Retries
+//
+// Reads, lists and prompts are idempotent, and so are tools annotated as read-only or idempotent.
+// Any other tool call is retried only on proof that it did not run, such as a rate limit. The first
+// tool call lists the tools to learn their annotations, and waits up to 5 s for that. A
+// [retry.Rule] or [retry.Idempotent] overrides an annotation.
+//
+// A Rule names a tool as "/tools/call/search", and any other call by its MCP method, as in
+// "/resources/read".
+//
+// # Timeouts
+//
+// By default a first attempt may take 30 s. A retry after a timeout may take 60 s, and so may a
+// call that can't be repeated. To change those, set AttemptTimeout and MaxAttemptTimeout in the
+// Retrier's Config. Each progress notification restarts the timeout, up to [WithProgressLimit].
 package mcpretry
 
 import (
@@ -44,18 +58,18 @@ type options struct {
 	toolLimits    map[string]time.Duration
 }
 
-// WithRetrier takes the policy and the shared state from r. By default a
-// session has the default policy and state of its own.
+// WithRetrier makes the session use r's settings, holds and limits. By default a session has a
+// Retrier of its own, with the default Config.
 func WithRetrier(r *retry.Retrier) Option { return func(o *options) { o.retrier = r } }
 
-// WithSessionOptions passes opts to the SDK, for instance to choose a revision.
+// WithSessionOptions passes opts to the SDK, for instance to choose the protocol's version.
 func WithSessionOptions(opts *mcp.ClientSessionOptions) Option {
 	return func(o *options) { o.session = opts }
 }
 
-// WithProgressLimit sets how long progress can keep an attempt alive, for the
-// named tools or else for all calls. The default is 10 minutes. A limit never
-// shortens a timeout, so 0 just ignores progress.
+// WithProgressLimit sets how long an attempt may last if it keeps reporting progress. It applies to
+// the named tools, or to all calls if none is named. The default is 10 minutes. The limit never
+// shortens a timeout, so 0 just ignores progress. It must not be negative.
 func WithProgressLimit(limit time.Duration, tools ...string) Option {
 	return func(o *options) {
 		if len(tools) == 0 {
@@ -67,10 +81,11 @@ func WithProgressLimit(limit time.Duration, tools ...string) Option {
 	}
 }
 
-// Connect is client.Connect with retries. It changes neither client nor
-// transport, so both can serve other sessions. Cancelling ctx ends only the
-// connecting, but its values also reach the requests that no call makes, such
-// as a later handshake.
+// Connect is client.Connect with retries. It changes neither client nor transport, so both can
+// serve other sessions.
+//
+// Cancelling ctx stops Connect, but does not end a session that it has returned. The values of ctx
+// also reach the requests that the session makes by itself, such as a later handshake.
 func Connect(ctx context.Context, client *mcp.Client, transport mcp.Transport, opts ...Option) (*Session, error) {
 	o, err := newOptions(opts)
 	switch {
@@ -145,7 +160,7 @@ func (c *conn) wrap(inner mcp.Transport) (mcp.Transport, error) {
 		return &mcp.LoggingTransport{Transport: wrapped, Writer: t.Writer}, err
 	case *mcp.StreamableClientTransport:
 		c.host, err = serverOf(t.Endpoint)
-		// A key that the client adds can't be seen from here, so the client stands for it.
+		// The HTTP client may add an API key that we can't see, so its address identifies the credential.
 		c.credential = fmt.Sprintf("%s %p %p", t.Endpoint, t.HTTPClient, t.OAuthHandler)
 		c.binding = newHTTPBinding(c, t)
 		return transportFunc(func(context.Context) (mcp.Connection, error) { return c, nil }), err

@@ -27,14 +27,14 @@ func discoverWait(ctx context.Context) time.Duration {
 	return discoverTimeout
 }
 
-// discoverIgnored describes silence on a pipe. Nothing is lost there, so the
-// protocol takes it for the mark of an older server.
+// discoverIgnored describes a server/discover that got no answer on a pipe. A pipe loses no
+// messages, so the protocol takes this to mean an older server.
 func discoverIgnored() *policy.Failure {
 	return &policy.Failure{Err: errDiscoverIgnored, Code: codes.Unimplemented, Final: true}
 }
 
-// discover asks whether the server speaks a revision without a handshake. The
-// SDK takes any error as a no.
+// discover asks whether the server speaks a revision of MCP that needs no handshake. The SDK takes
+// any error as a no, and goes on to initialize.
 func (c *conn) discover(ctx context.Context, m *message) (json.RawMessage, error) {
 	r := c.newRemote()
 	r.version = m.head().Meta.Version
@@ -60,8 +60,8 @@ func (c *conn) discover(ctx context.Context, m *message) (json.RawMessage, error
 	return result, err
 }
 
-// isAmbiguous reports whether err, such as a 500 or a proxy's page, could be either
-// a passing fault or an old server's way to say no. Only asking again can tell.
+// isAmbiguous reports whether err, such as a 500 or a proxy's page, could be either a temporary
+// fault or an old server's way to say no. Only asking again can tell.
 func isAmbiguous(err error) bool {
 	failed, ok := errors.AsType[*retry.Error](err)
 	if !ok || failed.Reason != retry.NotRetryable || passing(failed.Code) {

@@ -27,8 +27,8 @@ func tooLarge(limit int) error {
 	return fmt.Errorf("%w: the limit is %d bytes", ErrReplyTooLarge, limit)
 }
 
-// ToolError is a tool's error result, as [retry.Config].Classify and the error
-// of [Session.CallToolStrict] see it.
+// ToolError is a tool's result that has IsError set. [Session.CallToolStrict] wraps one in its
+// error. To teach the library your server's wording, look for one in [retry.Config.Classify].
 type ToolError struct {
 	// Text is the result's text content, joined by newlines.
 	Text string
@@ -85,8 +85,8 @@ func readError(a *attempt) *policy.Failure {
 	return inBand(policy.FromJSONRPC(rpc.Code, rpc.Message, rpc.Data), rpc, a.header)
 }
 
-// inBand completes a failure that came inside a successful response, whose
-// headers may still state a wait.
+// inBand completes a failure that came inside a successful HTTP response. It adds any wait that the
+// response's headers state.
 func inBand(f policy.Failure, err error, header http.Header) *policy.Failure {
 	if f.Err = err; passing(f.Code) && f.Wait == 0 {
 		f.Wait = policy.FromHTTP(policy.Lookup(f.Code).HTTPStatus, header, nil, time.Now()).Wait
@@ -107,8 +107,7 @@ func errorIn(body []byte) *jsonrpc.Error {
 	return reply.Error
 }
 
-// readRefusal describes a response that is no success, by its status and by any
-// JSON-RPC error in its body.
+// readErrorResponse describes a failed HTTP response, by its status and any JSON-RPC error in its body.
 func readRefusal(resp *http.Response, body []byte) *policy.Failure {
 	f := policy.FromHTTP(resp.StatusCode, resp.Header, body, time.Now())
 	rpc := errorIn(body)
@@ -131,7 +130,7 @@ func readRefusal(resp *http.Response, body []byte) *policy.Failure {
 
 // readNetworkError describes an error of the user's HTTP client.
 func readNetworkError(err error) *policy.Failure {
-	// To httptransport every message is a POST that nobody may repeat.
+	// If the client has httptransport in it, drop that layer's error. It takes every message for a write.
 	if inner, ok := errors.AsType[*retry.Error](err); ok && inner.Attempts == 1 && inner.Err != nil {
 		err = inner.Err
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 )
 
-// remote is one session of the server's. Its fields are fixed once calls can see it.
+// remote is a session as the server knows it. One Session may go through many, since a server
+// forgets its sessions when it restarts. Its fields are fixed once calls can see it.
 type remote struct {
 	// id is empty if the server keeps no sessions.
 	id      string
@@ -38,15 +39,16 @@ func (r *remote) lose() {
 	r.giveUp()
 }
 
-// handshake is the server's session and what it takes to build another like it.
+// handshake has the server's current session, and what is needed to open another like it.
 type handshake struct {
 	current atomic.Pointer[remote]
-	// failure is why server/discover failed, if that rules out the older revision.
+	// failure is the error of a server/discover that failed for some reason other than an old
+	// server. Connect then fails, and does not fall back to initialize.
 	failure error
 	// discoverIgnored says that a pipe's server left it unanswered.
 	discoverIgnored bool
-	// restart asks Connect to start the SDK's handshake over, which it does once.
-	// While keepOpen is set, the SDK's Close leaves the connection open for that.
+	// restart asks Connect to run the SDK's handshake once more. While keepOpen is set, the SDK's
+	// Close leaves the connection open for that.
 	restart  bool
 	keepOpen atomic.Bool
 
@@ -70,7 +72,8 @@ func (c *conn) initialize(ctx context.Context, m *message) (json.RawMessage, err
 		h.current.Store(r)
 		c.binding.listen(r)
 	} else if _, refused := errors.AsType[*jsonrpc.Error](err); refused && h.discoverIgnored && !h.restart {
-		// The server may be a new one that was slow to start. Now it is up.
+		// A new server that was slow to start would miss server/discover and refuse initialize. It
+		// is up now, so start again.
 		h.restart = true
 		h.keepOpen.Store(true)
 	}

@@ -24,8 +24,7 @@ import (
 const (
 	maxErrorBody     = 64 << 10
 	errorBodyTimeout = 2 * time.Second
-	// drainTimeout is how long the rest of a response may take, for the sake of
-	// reusing its connection.
+	// drainTimeout is how long release reads the rest of a response, so that its connection can be reused.
 	drainTimeout = time.Second
 	// defaultResumes is the SDK's default for MaxRetries.
 	defaultResumes = 5
@@ -38,17 +37,18 @@ type httpRequest struct {
 	client      *http.Client
 	verb        string
 	lastEventID string
-	// encodableName says that the Mcp-Name header is not plain ASCII, and
-	// rawName that it is sent as it is even so.
+	// encodableName says that the Mcp-Name header is not plain ASCII. rawName says to send it
+	// without encoding anyway.
 	encodableName, rawName bool
 
 	// cancel ends everything, and abort only the latest round trip.
 	cancel, abort context.CancelFunc
 	detach        func() bool
-	// resume is set while the SDK authorizes, which may take a person's time.
+	// resume restarts the attempt's timeout. It is set while the SDK authorizes, as a person may
+	// have to log in.
 	resume func()
 
-	// unanswered is the request if it got no response, and epoch the pool's when it was sent.
+	// unanswered is the request if it got no response. epoch is the pool's epoch when it was sent.
 	unanswered *http.Request
 	epoch      uint64
 
@@ -66,8 +66,8 @@ func (b *httpBinding) newPost(a *attempt) *httpRequest {
 	return t
 }
 
-// newBodiless returns a GET or a DELETE. The SDK builds only POSTs on request, so
-// RoundTrip makes it from one.
+// newBodiless returns a GET or a DELETE. We can only get the SDK to build a POST, so this starts as
+// a ping, and prepare changes its verb.
 func (b *httpBinding) newBodiless(verb string, r *remote) *httpRequest {
 	a := &attempt{remote: r, msg: &jsonrpc.Request{Method: methodPing}}
 	return &httpRequest{binding: b, attempt: a, verb: verb, client: b.streamClient}
@@ -91,7 +91,7 @@ func (t *httpRequest) do(ctx context.Context) *policy.Failure {
 	case errors.Is(err, errTaken):
 	case authorizing:
 		t.failure.Err = errors.Join(t.failure.Err, err)
-	default: // No token was to be had.
+	default: // Building the request failed, most likely for lack of a token.
 		t.failure = new(policy.FromError(err))
 		if t.failure.Fate = policy.NotSent; t.failure.Unrecognized && t.binding.transport.OAuthHandler != nil {
 			t.failure.Code = codes.Unauthenticated
@@ -100,9 +100,9 @@ func (t *httpRequest) do(ctx context.Context) *policy.Failure {
 	return t.failure
 }
 
-// build makes the request and passes it to RoundTrip. The SDK does that if there
-// is a token to add, or headers that repeat parts of the body. It decodes the
-// body to find those, so a plain tool call is quicker without it.
+// build makes the request and passes it to RoundTrip. It lets the SDK build a request that needs an
+// OAuth token, or headers that repeat parts of the body. It builds the rest itself, which is
+// quicker because the SDK decodes the body again.
 func (t *httpRequest) build(ctx context.Context) error {
 	builder, tool := t.binding.transport, t.attempt.tool
 	repeatsBody := t.attempt.remote.version >= firstRevisionWithHeaders
@@ -185,9 +185,9 @@ func (t *httpRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	return nil, errTaken
 }
 
-// forLayersBelow tells the user's HTTP client what it may do with the attempt. A
-// retrying transport there would multiply attempts and reuse the id, and would
-// take every message for a write.
+// forLayersBelow returns the context for the user's HTTP client. If that client has httptransport
+// in it, it must make only one attempt, since a retry there would reuse the request's id. It must
+// also be told when the POST is idempotent.
 func (a *attempt) forLayersBelow(ctx context.Context, tracker *delivery.Tracker) context.Context {
 	if !a.write {
 		return retry.With(ctx, retry.Off(), retry.Idempotent())

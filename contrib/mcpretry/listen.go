@@ -19,14 +19,15 @@ const (
 	steadyAfter = 10 * time.Second
 )
 
-// keepOpen runs a long-lived stream in the background until ctx ends, and opens
-// it again whenever it ends or meets a passing failure. No call waits on it, so
-// it has no timeout and no last attempt. keepOpen returns once the first try has
-// called opened or failed. A try that reports progress starts the backoff afresh.
+// keepOpen runs a long-lived stream in the background until ctx ends. It reopens the stream
+// whenever that ends or meets a retryable failure. No call waits on it, so there is no timeout and
+// no limit on tries. A try that reports progress resets the backoff.
+//
+// keepOpen returns once the first try has called opened or failed, or after openTimeout.
 func (c *conn) keepOpen(ctx context.Context, run func(opened func()) (progress bool, end *policy.Failure)) {
 	tried := make(chan struct{})
 	opened := sync.OnceFunc(func() { close(tried) })
-	// Once a stream has worked, any refusal may pass: the server offers it.
+	// Once the stream has worked, the server is known to offer it, so every failure is retried.
 	offered := false
 	go c.reconnect(ctx, func(int) outcome {
 		start := time.Now()
@@ -56,7 +57,7 @@ func (c *conn) subscribe(ctx context.Context, m *message) {
 	})
 }
 
-// listen keeps open the stream on which the server speaks first.
+// listen keeps open the GET stream on which the server sends requests and notifications of its own.
 func (b *httpBinding) listen(r *remote) {
 	if b.transport.DisableStandaloneSSE {
 		return
@@ -72,14 +73,14 @@ func (b *httpBinding) listen(r *remote) {
 		failure := t.do(r.ctx)
 		switch {
 		case t.denial == sessionLost && offered:
-			// Notifications must resume even if no call comes to find the session gone.
+			// Rebuild the session now. Notifications must resume even if no call is made.
 			r.lose()
 			b.conn.restoreSession()
 			return false, failure
 		case t.denial == sessionLost || failure == nil && !t.isStream():
 			return false, &policy.Failure{Final: true} // The server has no such stream.
 		case failure != nil && offered && !mayClear(failure):
-			at = position{} // It may have dropped those events, or not yet noticed the break.
+			at = position{} // Stop resuming: the server may have dropped those events, or not yet noticed the break.
 			return false, nil
 		case failure != nil:
 			return false, failure

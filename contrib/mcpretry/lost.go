@@ -14,20 +14,20 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// denial is what a refusal says about the request's session.
+// sessionStatus is what a failed response says about the request's session.
 type denial int
 
 const (
 	sessionKept denial = iota
 	sessionLost
-	// sessionInDoubt is a refusal that may be about the session or about the call.
+	// sessionInDoubt means that the failure may be about the session or about the call.
 	sessionInDoubt
 )
 
-// readDenial reads a refusal of the request with this id. The protocol has 404
-// for an unknown session, whatever the body. But many servers send a 400 that
-// says so. A reply with the call's own id may come from a tool that ran, and be
-// about a missing thing or a session of another kind.
+// readSessionStatus reads a failed response to the request with this id. The protocol says that a
+// 404 means an unknown session, but many servers send a 400 that says so in words. If the body is a
+// reply to this very request, a tool may have run and failed to find something else, so the session
+// is only in doubt.
 func readDenial(status int, body []byte, id jsonrpc.ID) denial {
 	text, aboutCall := string(body), false
 	if rpc := errorIn(body); rpc != nil {
@@ -56,8 +56,7 @@ func answers(body []byte, id jsonrpc.ID) bool {
 	return ok && id.IsValid() && reply.ID == id
 }
 
-// isGone settles a doubt about a session with a ping, which names nothing else
-// that could be missing.
+// isGone checks a session that is in doubt with a ping. A ping names nothing else that could be missing.
 func (b *httpBinding) isGone(ctx context.Context, r *remote) bool {
 	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
@@ -67,7 +66,7 @@ func (b *httpBinding) isGone(ctx context.Context, r *remote) bool {
 	return r.lost.Load() || ping.denial == sessionLost || ping.denial == sessionInDoubt && failure.Code != codes.Unimplemented
 }
 
-// asLost rereads a refusal that denies the session.
+// asLost turns f into the failure of a lost session, which is safe to retry.
 func asLost(f *policy.Failure) *policy.Failure {
 	return &policy.Failure{
 		Err: fmt.Errorf("%w: %w", mcp.ErrSessionMissing, f.Err), Code: codes.Unavailable, Fate: policy.Refused,

@@ -22,7 +22,7 @@ type message struct {
 	pinned *remote
 	// handshake is set for the steps that open a session.
 	handshake bool
-	// background is set for a call of this package's own, which is not worth a login.
+	// background is set for a call that this package makes by itself, which must not prompt a login.
 	background bool
 }
 
@@ -40,7 +40,7 @@ func (m *message) idempotent() bool {
 	return !m.isCall || strings.HasSuffix(m.method, "/list")
 }
 
-// head is the little that this package needs of a request's parameters.
+// head has the few parameters of a request that this package reads.
 type head struct {
 	Name string `json:"name"`
 	URI  string `json:"uri"`
@@ -71,10 +71,10 @@ func withProgressToken(params json.RawMessage, token string) json.RawMessage {
 	return params // Middleware has put in a type of its own.
 }
 
-// resultFor returns data as a response if it is plainly the result for id. It
-// copies nothing, and so wins back the time that this package adds to a call.
+// resultFor is a fast path for the usual reply. It returns data as a response, without copying, if
+// it is a successful result for id. Otherwise it returns nil.
 func resultFor(id jsonrpc.ID, data []byte) *jsonrpc.Response {
-	// The parser recurses without a limit, which the SDK's decoding has.
+	// fastjson has no limit on recursion, so leave anything that may be deep to the SDK, which has one.
 	const maxNesting = 10_000
 	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) > maxNesting {
 		return nil

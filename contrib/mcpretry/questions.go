@@ -13,8 +13,8 @@ type question struct {
 	paused []*timer
 }
 
-// asked suspends the timeout of the attempt that a question came from, as a
-// person may take long to answer. If that is not known, it suspends them all.
+// asked records a question and pauses the timeout of the attempt that it came from, as a person may
+// take long to answer. If that attempt is not known, it pauses them all.
 func (ts *timers) asked(local jsonrpc.ID, req *jsonrpc.Request, r *remote, from *attempt) (isNew bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
@@ -51,7 +51,8 @@ func (ts *timers) find(r *remote, id jsonrpc.ID) jsonrpc.ID {
 	return jsonrpc.ID{}
 }
 
-// renumber makes a notification that withdraws a question name it as the SDK knows it.
+// renumber rewrites the server's cancellation of a question to use the id that the SDK knows. It
+// reports whether the question is still open.
 func (ts *timers) renumber(notification *jsonrpc.Request, r *remote) (open bool) {
 	var params map[string]any
 	_ = json.Unmarshal(notification.Params, &params) // Without an id it is about nothing.

@@ -47,8 +47,8 @@ func (c *conn) awaitSession(ctx context.Context) error {
 	}
 }
 
-// restoreSession rebuilds a lost session for as long as its failures may pass.
-// After any other, the next call tries again.
+// restoreSession rebuilds a lost session, and keeps trying while the failures are retryable. After
+// any other failure, the next call tries again.
 func (c *conn) restoreSession() {
 	c.reconnect(c.life, func(int) outcome {
 		failed, ok := errors.AsType[*retry.Error](c.awaitSession(c.life))
@@ -92,7 +92,7 @@ func (c *conn) rebuild() error {
 	return nil
 }
 
-// unsent turns a handshake's error into that of the calls that waited for it.
+// unsent adapts a handshake's error for the calls that waited for it, which were never sent.
 func unsent(err error) error {
 	failed, ok := errors.AsType[*retry.Error](err)
 	if !ok {

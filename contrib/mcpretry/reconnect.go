@@ -32,7 +32,7 @@ func (c *conn) reconnect(ctx context.Context, try func(retries int) outcome) {
 	}
 }
 
-// mayClear reports whether a stream that met f might open later.
+// mayReopen reports whether a stream that failed with f is worth opening again.
 func mayClear(f *policy.Failure) bool { return passing(f.Code) && !f.Final }
 
 // sleep reports false if ctx ends first.

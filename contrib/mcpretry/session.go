@@ -12,20 +12,19 @@ import (
 // closeGrace is how long Close lets running calls finish.
 const closeGrace = 2 * time.Second
 
-// Session is an SDK session whose calls are retried. It is safe for concurrent
-// use. A call that fails returns an error that wraps a [*retry.Error].
+// Session is an SDK session whose calls are retried. It is safe for concurrent use. A call that
+// fails returns an error that wraps a [*retry.Error].
 //
-// The embedded ClientSession retries too, and stays valid when the server's
-// session is rebuilt, so it can be handed to code that needs the SDK's type.
-// Session's own methods differ in keeping the last failure when a context ends.
+// For code that needs the SDK's type, pass the embedded ClientSession. It retries too, and stays
+// valid when the server's session is replaced. The one difference is that when a context ends, its
+// methods return only the context's error, while Session's also have the last failure.
 type Session struct {
 	*mcp.ClientSession
 	conn *conn
 }
 
-// CallTool calls a tool. A result with IsError set is retried if it reports a
-// passing failure, such as a rate limit. The last one is returned unchanged,
-// with a nil error.
+// CallTool calls a tool. A result with IsError set is retried if it reports a temporary failure,
+// such as a rate limit. As in the SDK, the last such result is returned with a nil error.
 func (s *Session) CallTool(ctx context.Context, params *mcp.CallToolParams) (*mcp.CallToolResult, error) {
 	return keepError(ctx, s.ClientSession.CallTool, params)
 }

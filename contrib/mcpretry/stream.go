@@ -20,15 +20,15 @@ type position struct {
 	retry time.Duration
 }
 
-// readStream reads a reply that is an event stream. If that ends early and the
-// server numbers its events, it asks for the rest, so the call runs only once.
-// A server that says when to come back is polled until the attempt times out.
+// readStream reads a reply that is an event stream. If the stream ends early and its events have
+// ids, it asks for the rest with a GET, so that the call does not run again. If the server sets the
+// stream's retry field, it polls at that interval until the attempt times out.
 func (b *httpBinding) readStream(ctx context.Context, post *httpRequest) (broken *policy.Failure) {
 	a := post.attempt
 	var at position
 	b.conn.reconnect(ctx, func(retries int) outcome {
 		t, before := post, at.lastEventID
-		// However a GET is refused, the call itself was not.
+		// The GET's failure is never returned. It could make the call look refused, though it has run.
 		var refusal *policy.Failure
 		if broken != nil {
 			t = b.newBodiless(http.MethodGet, a.remote)

@@ -22,8 +22,7 @@ type httpBinding struct {
 	// streamClient is client without its Timeout.
 	client, streamClient *http.Client
 	maxSize              int
-	// rawNames is set for a server that can't decode the Mcp-Name header, as
-	// that of the Go SDK v1.8.0 can't.
+	// rawNames is set for a server that can't decode the Mcp-Name header, such as the Go SDK v1.8.0.
 	rawNames atomic.Bool
 }
 

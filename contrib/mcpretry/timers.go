@@ -19,15 +19,16 @@ type timer struct {
 	pauses    int
 }
 
-// restart starts the timeout afresh, once the pauses changed by delta are over.
+// restart adds delta to the count of pauses. It restarts the timeout if none is left, and otherwise
+// suspends it.
 func (t *timer) restart(delta int) {
 	if t.pauses += delta; t.keepAlive != nil {
 		t.keepAlive(t.pauses > 0)
 	}
 }
 
-// timers keeps timeouts from firing while a call makes progress, or while it is
-// the server that waits for the client.
+// timers keeps timeouts from firing while a call makes progress, or while the server is waiting for
+// the client.
 type timers struct {
 	mu      sync.Mutex
 	running map[*timer]struct{}

@@ -21,10 +21,10 @@ const (
 	maxPages = 1000
 )
 
-// catalog knows which tools are annotated as safe to repeat, from every listing
-// that passes, whoever asked for it.
+// catalog remembers which tools are annotated as safe to repeat. It learns from every reply to
+// tools/list, whether the user asked for it or this package did.
 type catalog struct {
-	// argumentsInHeaders is set once any tool's schema asks for that.
+	// argumentsInHeaders is set once any tool's schema asks for arguments to be repeated in HTTP headers.
 	argumentsInHeaders atomic.Bool
 
 	mu      sync.RWMutex
@@ -117,7 +117,7 @@ func (t *catalog) learn(result json.RawMessage) {
 	}
 }
 
-// awaitTools lists the tools once for all callers. A call can do without, so it
+// awaitTools lists the tools once for all callers. A call can go ahead without annotations, so it
 // spends at most a tenth of its time on this.
 func (c *conn) awaitTools(ctx context.Context) {
 	t := &c.tools
@@ -135,9 +135,9 @@ func (c *conn) awaitTools(ctx context.Context) {
 	first.wait(ctx, limit)
 }
 
-// relistTools gets the annotations of a tool whose attempt has failed, with one
-// listing for all the calls that fail together. That runs inside the attempt,
-// whose place under an in-flight limit it would otherwise wait for.
+// relistTools gets the annotations of a tool whose attempt has failed, with one listing for all the
+// calls that fail together. The listing runs under the attempt's context. Otherwise it could wait
+// for the place that the attempt holds under an InFlight cap.
 func (c *conn) relistTools(ctx, attempt context.Context, tool string) {
 	t := &c.tools
 	t.mu.RLock()

@@ -9,12 +9,12 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// pipeWriter gives each write a goroutine, because a write to a process that
-// has stopped reading ignores its context. It keeps those from piling up.
+// pipeWriter runs each write in a goroutine, because a write to a process that has stopped reading
+// ignores its context. Later writes wait behind a stuck one, so that such goroutines don't pile up.
 type pipeWriter struct {
 	pipe mcp.Connection
-	// turn is held during a write, if the connection makes one at a time anyway.
-	// One that sends HTTP requests must be able to make many.
+	// turn is held during a write. It is nil unless the connection makes one write at a time
+	// anyway, since one that sends HTTP requests must be able to make many.
 	turn chan struct{}
 	// stuck is the latest write that outlasted its caller. Others wait for it.
 	stuck atomic.Pointer[task]

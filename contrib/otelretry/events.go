@@ -34,8 +34,8 @@ type routeKey struct {
 	target   string
 }
 
-// route has the attributes of a target's calls, ready made for those that
-// succeed so that they allocate nothing.
+// route has the attributes for one target and protocol. The two sets that a successful call needs
+// are built in advance, so that it allocates nothing.
 type route struct {
 	attributes     []attribute.KeyValue
 	plain, initial []metric.AddOption

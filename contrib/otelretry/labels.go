@@ -38,7 +38,8 @@ func errorType(code codes.Code) attribute.KeyValue {
 	return errorTypeKey.String(policy.Lookup(code).Name())
 }
 
-// labels lets the first so many values through, and turns the rest into other.
+// labels bounds how many values an attribute has. The first limit values keep their names, and the
+// rest become other.
 type labels struct {
 	limit int
 	mu    sync.RWMutex
@@ -72,7 +73,7 @@ func (l *labels) bound(value string) string {
 	return label
 }
 
-// appendSet leaves out an attribute that has no value.
+// appendIfSet leaves out an attribute that has no value.
 func appendSet(attributes []attribute.KeyValue, key attribute.Key, value string) []attribute.KeyValue {
 	if value == "" {
 		return attributes

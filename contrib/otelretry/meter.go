@@ -46,7 +46,7 @@ func (m *meter) with(attributes ...attribute.KeyValue) metric.MeasurementOption 
 	return metric.WithAttributeSet(attribute.NewSet(slices.Concat(m.attributes, attributes)...))
 }
 
-// instrument calls one of the methods of m.meter.
+// instrument makes an instrument with create, which is a method of m.meter. It records any error in m.
 func instrument[I, O any](m *meter, create func(string, ...O) (I, error), name, unit, description string, more ...O) I {
 	i, err := create(name, append(more, metric.WithUnit(unit).(O), metric.WithDescription(description).(O))...)
 	m.err = errors.Join(m.err, err)

@@ -1,11 +1,15 @@
-// Package otelretry reports what a [retry.Retrier] and a [cache.Cache] do to
-// OpenTelemetry: metrics for attempts, retries, give-ups, waits, holds, quotas and
-// cache hits, and an event on the caller's span for each retry.
+// Package otelretry reports what a [retry.Retrier] and a [cache.Cache] do to OpenTelemetry. Make
+// the Retrier with [New] in place of retry.New, and name each cache that you want to see:
 //
-// No path, query, credential or error text goes into an attribute, and the values
-// that come from outside, such as hosts, are bounded in number and length.
-// Nothing needs closing: a Retrier or cache stops being reported when it is
-// garbage collected.
+//	r, err := otelretry.New(retry.Config{})
+//	err = otelretry.ObserveCache("pages", pages)
+//
+// You get metrics for attempts, retries, give-ups, waits, holds, quotas and cache hits, and an
+// event on the caller's span for each retry.
+//
+// No path, query, credential or error text goes into an attribute. Values that come from outside,
+// such as hosts, are bounded in number and length. Nothing needs closing: a Retrier or cache stops
+// being reported when it is garbage collected.
 package otelretry
 
 import (
@@ -40,20 +44,20 @@ func WithAttributes(attributes ...attribute.KeyValue) Option {
 	return func(c *config) { c.attributes = append(c.attributes, attributes...) }
 }
 
-// WithMaxTargets sets how many hosts and keys, and how many quotas that servers
-// state, keep their own name in attributes. Later ones are "_OTHER". The default,
-// also chosen by 0, is 100.
+// WithMaxTargets sets how many hosts and keys keep their own name in attributes, and likewise how
+// many of the quotas that servers state. Later ones are reported as "_OTHER", as is any name that
+// is over 260 bytes or not UTF-8. The default, also chosen by 0, is 100.
 func WithMaxTargets(n int) Option {
 	return func(c *config) { c.maxTargets = n }
 }
 
-// observable is the part of a Retrier's engine that takes a second OnEvent.
+// observable is the method of a Retrier's engine that adds a second receiver of events.
 type observable interface {
 	Observe(func(context.Context, retry.Event))
 }
 
-// New is [retry.New] for a Retrier that reports to OpenTelemetry. cfg.OnEvent is
-// still called, and the reports go on after [retry.Retrier.Update].
+// New is [retry.New] for a Retrier that reports to OpenTelemetry. cfg.OnEvent is still called, and the
+// reports go on after [retry.Retrier.Update]. The metrics about the LimitStore exist only if cfg has one.
 func New(cfg retry.Config, opts ...Option) (*retry.Retrier, error) {
 	m := newMeter(opts)
 	targets := newLabels(m.maxTargets)

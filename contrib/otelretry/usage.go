@@ -54,7 +54,7 @@ func (u *usage) observeTargets(o metric.Observer, targets []quota.TargetUsage) {
 
 func (u *usage) observeLimits(o metric.Observer, limits []quota.LimitUsage) {
 	type name struct{ target, quota string }
-	// Where several quotas go by one name, the fullest stands for all.
+	// If several quotas have the same labels, report the fullest.
 	fullest := map[name]quota.LimitUsage{}
 	for _, l := range limits {
 		n := name{quota: strings.ToValidUTF8(l.Name, "?")}

@@ -8,9 +8,8 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// backup keeps the use that Redis last reported for each key. Every request
-// carries it, so that the script can put it back if the key was evicted, damaged
-// or lost in a restart.
+// backup remembers how much of each limit Redis last reported as used. Every request carries that
+// figure, so the script can restore it if the key was evicted, damaged or lost in a restart.
 type backup struct {
 	mu   sync.Mutex
 	uses map[string]use
@@ -35,7 +34,7 @@ func (b *backup) load(key string, now time.Time) (amount int64, left time.Durati
 	return u.amount, left
 }
 
-// save records the answer to a request that was sent at the given time. The use counts for span from then.
+// save records Redis's answer to a request. The use counts for span after the request was sent.
 func (b *backup) save(key string, sent time.Time, grant quota.Grant, span time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -45,7 +44,7 @@ func (b *backup) save(key string, sent time.Time, grant quota.Grant, span time.D
 		b.sweepAt = 2*len(b.uses) + 16
 	}
 	old, u := b.uses[key], use{grant.Used, now, sent.Add(span)}
-	if sent.Before(old.seen) { // The answers crossed, and the other may be the newer.
+	if sent.Before(old.seen) { // The two requests overlapped, so either answer may be the newer.
 		u.amount = max(u.amount, old.amount)
 	}
 	if old.until.After(u.until) {

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// ticksPerTimeout is well above the handovers between goroutines that a
-	// request needs on a new connection, each of which may take a tick.
+	// ticksPerTimeout must be well above the number of goroutine switches that a request on a new
+	// connection needs, because on a busy CPU each may take a tick.
 	ticksPerTimeout = 25
-	// suspectTicks of silence are enough to look for its cause.
+	// After suspectTicks of silence, the breaker calls diagnose.
 	suspectTicks = 5
 	// stuckTimeouts is how long one request may go unanswered while others succeed.
 	stuckTimeouts = 4
@@ -24,21 +24,22 @@ const (
 // errStuck ends a request that has no answer although Redis is up.
 var errStuck = fmt.Errorf("redisstore: the request got no answer: %w", context.DeadlineExceeded)
 
-// breaker decides whether Redis is down. Its one measure is silence: the time for
-// which requests have been pending and none has succeeded. How long a caller has
-// waited says nothing, as it may have waited behind other callers.
+// breaker is a circuit breaker that decides whether Redis is down. It goes only by silence: the
+// time for which requests have been pending and none has succeeded. It ignores how long a caller
+// has waited, because the caller may just have been queued behind others.
 //
-// Silence is counted in ticks, and a tick ends only once the goroutines that were
-// ready to run have run. So the count slows down with a process that is paused or
-// short of CPU, whose answers may be lying unread.
+// Silence is counted in ticks, and a tick ends only after the goroutines that were ready have run.
+// So a process that is paused or short of CPU counts slowly, and does not blame Redis for answers
+// that it has yet to read.
 //
-// After a timeout of silence the breaker opens and refuses requests. It lets one
-// through after each pause, and closes on the first success.
+// After one timeout of silence the breaker opens, and requests fail at once. It lets one through
+// after each pause, and closes on the first success.
 type breaker struct {
 	timeout time.Duration
 	// turns holds a token for each pending request.
 	turns chan struct{}
-	// diagnose may settle a silence early: Redis is up, or down with an error.
+	// diagnose looks for the cause of a silence. It may find that Redis is up, find that it is down
+	// and return an error, or find neither.
 	diagnose func(context.Context) (up bool, err error)
 
 	mu      sync.Mutex
@@ -55,13 +56,13 @@ type silence struct {
 	ticks int
 	// lastErr is the latest failure in it, if any.
 	lastErr error
-	// excused says that it has been restarted for a new connection.
+	// restarted says that the count has been restarted once for a new connection.
 	excused bool
-	// endCheck is set once diagnose has been called.
+	// endCheck cancels diagnose. It is nil until diagnose is called.
 	endCheck context.CancelFunc
 }
 
-// request is one that holds a turn.
+// request is a pending request. It holds one of the breaker's turns.
 type request struct {
 	ticks  int
 	cancel context.CancelCauseFunc
@@ -71,7 +72,7 @@ func (b *breaker) tickLength() time.Duration { return b.timeout / ticksPerTimeou
 
 func (b *breaker) pause() time.Duration { return min(4*b.timeout, maxPause) }
 
-// refusal returns the error of an outage, until its pause ends.
+// openError returns the outage's error while requests must fail at once, and otherwise nil.
 func (b *breaker) refusal() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -92,7 +93,7 @@ func (b *breaker) status() (time.Duration, error) {
 	return time.Duration(b.silence.ticks) * b.tickLength(), b.outage
 }
 
-// admit takes over the turn that r holds. It gives it back if it refuses r.
+// admit makes r pending. The caller has taken a turn for it, which admit gives back if it returns an error.
 func (b *breaker) admit(r *request) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -100,8 +101,8 @@ func (b *breaker) admit(r *request) error {
 		<-b.turns
 		return err
 	}
-	// An outage that nobody has probed for a while may be long over. Then all ask,
-	// or a burst would pass the limit while its first call found that out.
+	// Make r the only probe, unless nobody has probed for a while. The outage may then be long over, so let
+	// all requests ask Redis. Otherwise a burst would bypass the limit while the probe ran.
 	if b.outage != nil && time.Since(b.probeAt) < b.pause() {
 		b.probeAt = time.Now().Add(b.timeout + b.pause())
 	}
@@ -128,9 +129,9 @@ func (b *breaker) finish(r *request, err error) {
 	b.removeLocked(r)
 }
 
-// connected restarts the count when Redis greets a new connection, which needs
-// several round trips before its first request. Once is enough: a server may
-// greet any number of connections and serve none.
+// connected restarts the silence when Redis greets a new connection, since that needs several round
+// trips before its first request. It does so only once, because a server may greet any number of
+// connections and serve none.
 func (b *breaker) connected() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -140,7 +141,7 @@ func (b *breaker) connected() {
 }
 
 func (b *breaker) tick() {
-	runtime.Gosched() // A timer's goroutine jumps the run queue.
+	runtime.Gosched() // A timer's goroutine runs ahead of others, so let those go first.
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.ticking = len(b.pending) > 0; !b.ticking {
@@ -162,7 +163,7 @@ func (b *breaker) tick() {
 	}
 }
 
-// checkLocked starts a diagnosis, which counts only while this silence lasts.
+// checkLocked starts diagnose, and ignores its result if this silence has ended by then.
 func (b *breaker) checkLocked() {
 	if b.silence.endCheck != nil {
 		return

@@ -11,12 +11,12 @@ import (
 	"github.com/retry/retry/internal/private"
 )
 
-// Cache is a [cache.Store], for [cache.WithStore]. It is safe for concurrent use
-// and needs no closing.
+// Cache keeps cached values in Redis. Pass it to [cache.WithStore]. Values are not encrypted, so whoever
+// can read this Redis can read them. A Cache is safe for concurrent use and needs no closing.
 type Cache struct {
 	ownBreaker //nolint:unused // The cache looks for its method.
 
-	// They have a breaker each, as Redis may serve reads while it holds writes back.
+	// Reads and writes have a breaker each, because Redis may serve reads while it holds writes back.
 	reads, writes *sender
 	prefix        string
 }
@@ -26,9 +26,9 @@ type ownBreaker = private.OwnBreaker //nolint:unused // It is embedded.
 
 var _ cache.Store = (*Cache)(nil)
 
-// NewCache returns the entries in a namespace, which names the service and
-// environment whose processes may see each other's values. It appears in keys, so
-// it must not be secret. NewCache does not contact Redis.
+// NewCache returns a Cache for a namespace. Processes with the same namespace may see each other's
+// values, so name it for your service and environment. It must not be empty, and must not be
+// secret, as it appears in keys. NewCache does not contact Redis.
 func NewCache(client redis.UniversalClient, namespace string, opts ...Option) (*Cache, error) {
 	timeout, err := configure(client, namespace, 500*time.Millisecond, opts)
 	if err != nil {
@@ -58,15 +58,15 @@ func (c *Cache) Get(ctx context.Context, key string) (value []byte, found bool, 
 	return got.value, got.found, err
 }
 
-// Set keeps value for ttl, or for a millisecond if that is longer. The key goes
-// to Redis as it is; a [cache.Cache] has hashed it, so it holds no credential.
+// Set keeps value for ttl, or for a millisecond if that is longer. The key goes to Redis as it is.
+// A [cache.Cache] passes a hash, so its keys reveal no credential.
 func (c *Cache) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
 	if err := c.reads.refusal(); err != nil {
 		return err
 	}
 	copied := string(value) // The request may outlive Set.
 	_, err := send(ctx, c.writes, waiter{}, func(detached context.Context) (string, error) {
-		// A write that is not yet sent ends with its caller, or it could land after a later one.
+		// Cancel an unsent write when its caller leaves, or it could overwrite a later one.
 		detached, cancel := context.WithCancel(detached)
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()

@@ -23,22 +23,23 @@ const (
 	maxCount = 1 << 52
 )
 
-// Limits is a [quota.Store], for retry.Config's LimitStore. Processes with one
-// namespace share the limits that have the same Name and Per. It is safe for
-// concurrent use and needs no closing.
+// Limits counts the use of declared limits in Redis. Set it as the LimitStore of a retry.Config.
+// Processes with the same namespace share the limits that have the same Name and Per. InFlight caps
+// are not shared. Each attempt costs one round trip, however many limits apply.
+//
+// A Limits is safe for concurrent use and needs no closing.
 type Limits struct {
 	sender *sender
 	script *script
 	prefix string
-	// loss is set from when Redis is found to have lost a count until that is reported.
+	// loss is the error about a count that Redis has lost, until Take has reported it.
 	loss atomic.Pointer[error]
 }
 
 var _ quota.Store = (*Limits)(nil)
 
-// NewLimits returns the limits in a namespace, which names whatever owns the
-// quota, such as a project. It appears in keys, so it must not be secret.
-// NewLimits does not contact Redis.
+// NewLimits returns the Limits for a namespace. Name it for whatever owns the quota, such as a project. It
+// must not be empty, and must not be secret, as it appears in keys. NewLimits does not contact Redis.
 func NewLimits(client redis.UniversalClient, namespace string, opts ...Option) (*Limits, error) {
 	timeout, err := configure(client, namespace, defaultLimitsTimeout, opts)
 	if err != nil {
@@ -50,11 +51,11 @@ func NewLimits(client redis.UniversalClient, namespace string, opts ...Option) (
 	return &Limits{sender: sender, script: newScript(sender.client), prefix: prefix}, nil
 }
 
-// Take charges every claim or none, in one script that goes by Redis's clock. It
-// waits for as long as Redis is answering, until ctx ends.
+// Take implements [quota.Store] with one script, which goes by Redis's clock. It waits for as long
+// as Redis is answering, until ctx ends.
 //
-// If Redis has lost a limit's count, Take puts back the last that it saw. It reports
-// the loss as the error of the next request that is granted, whose call goes ahead either way.
+// If Redis has lost a limit's count, Take restores the last count that this process saw. It reports
+// the loss as the error of the next request that is granted. That call goes ahead either way.
 func (l *Limits) Take(ctx context.Context, claims []quota.Claim) ([]quota.Grant, error) {
 	if len(claims) == 0 {
 		return nil, nil
@@ -78,7 +79,7 @@ func (l *Limits) Take(ctx context.Context, claims []quota.Claim) ([]quota.Grant,
 		switch {
 		case err == nil:
 			return l.reportLoss(grants)
-		case !errors.Is(err, errStuck): // That one is sent again, and its id keeps it from being charged twice.
+		case !errors.Is(err, errStuck): // A stuck request is sent again. Its id keeps it from being charged twice.
 			return nil, err
 		}
 	}
@@ -90,13 +91,15 @@ func (l *Limits) charges(claims []quota.Claim) ([]charge, error) {
 		if c.Cost < 0 || c.Cost > c.Count || c.Count > maxCount || c.Window <= 0 {
 			return nil, fmt.Errorf("redisstore: limit %q can't take %d from %d per %v", c.Name, c.Cost, c.Count, c.Window)
 		}
-		// A process with a shorter window would expire what a longer one still counts.
+		// The window is part of the key. Otherwise a process with a shorter window would expire
+		// what one with a longer window still counts.
 		charges[i] = charge{c, l.prefix + keyPart(c.Name) + ":" + strconv.FormatInt(microseconds(c.Window), 10)}
 	}
 	return charges, nil
 }
 
-// reportLoss never puts an error in place of a refusal, as that would let the call through.
+// reportLoss returns any unreported loss in place of grants. It does not if the call has to wait,
+// because an error would let the call through.
 func (l *Limits) reportLoss(grants []quota.Grant) ([]quota.Grant, error) {
 	if l.loss.Load() != nil && !refused(grants) {
 		if loss := l.loss.Swap(nil); loss != nil {
@@ -110,9 +113,9 @@ func refused(grants []quota.Grant) bool {
 	return slices.ContainsFunc(grants, func(g quota.Grant) bool { return g.Wait > 0 })
 }
 
-// waiterFor leaves a call half of its time for its own work, if Redis is known to be
-// down or is silent for the other half. Less silence than the default timeout never
-// counts, or short deadlines would be a way past the limit.
+// waiterFor says how a call waits for Redis. A call with a short deadline stops waiting after half
+// of its time, if Redis is down or has been silent all along. A silence shorter than the default
+// timeout never counts, or a short deadline would be a way around the limit.
 func (l *Limits) waiterFor(ctx context.Context) (w waiter, stop func()) {
 	deadline, ok := ctx.Deadline()
 	half := time.Until(deadline) / 2

@@ -15,9 +15,9 @@ type pooled interface {
 	PoolStats() *redis.PoolStats
 }
 
-// diagnose finds out what a silent client is waiting for, where its pool hides that.
-// It reports up if Redis answers although the pool is full, and an error if Redis
-// can't be dialed. Otherwise it looks again at each interval, until ctx ends.
+// diagnose checks whether a silence comes from the client's connection pool. It reports up if the
+// pool is full but Redis answers on another connection, and an error if Redis can't be dialed.
+// Otherwise it looks again at each interval, until ctx ends.
 func diagnose(ctx context.Context, client redis.UniversalClient, interval time.Duration, key string, command []any) (up bool, err error) {
 	node, ok := client.(pooled)
 	if cluster, isCluster := client.(*redis.ClusterClient); isCluster {
@@ -54,7 +54,7 @@ func answers(ctx context.Context, o *redis.Options, command []any) bool {
 		CredentialsProvider:          o.CredentialsProvider,
 		CredentialsProviderContext:   o.CredentialsProviderContext,
 		StreamingCredentialsProvider: o.StreamingCredentialsProvider,
-		// It takes the fewest round trips, and only ctx ends them.
+		// These settings need the fewest round trips, and leave the timeout to ctx.
 		Protocol: 2, DisableIdentity: true, ReadTimeout: -2, PoolSize: 1,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})

@@ -1,13 +1,25 @@
-// Package redisstore shares declared limits and cached values between processes
-// through Redis 5 or later. It takes your own go-redis client, for one server,
-// Sentinel or Cluster, and never closes it.
+// Package redisstore lets many processes keep to one quota and fill one cache, through Redis 5 or later. It
+// takes your own go-redis client, for one server, Sentinel or Cluster, and never closes it.
 //
-// Redis is never needed for a call to succeed. While it answers, callers wait
-// their turn. Once it has been silent for a short time, a store fails at once and
-// lets one request a second check whether it is back. Meanwhile callers go on under
-// their own process's state.
+//	limits, err := redisstore.NewLimits(client, "my-project")
+//	r, err := retry.New(retry.Config{
+//		Limits:     []quota.Limit{{Name: "search", Count: 100, Per: time.Minute}},
+//		LimitStore: limits,
+//	})
 //
-// Every key expires, and starts with "retry:v1:", where 1 is the format's version.
+//	store, err := redisstore.NewCache(client, "my-service")
+//	pages := cache.New[string](time.Hour, cache.WithStore(store, "pages"))
+//
+// # When Redis is down
+//
+// A call never needs Redis in order to succeed. While Redis is answering, calls wait for it,
+// however busy it is. Once it has answered nothing for a short time (see [WithTimeout]), calls go
+// on without it, and about one request a second checks whether it is back. Meanwhile each process
+// keeps to the whole limit by itself, so together they can exceed it.
+//
+// # Keys
+//
+// Every key expires, and starts with "retry:v1:", where 1 is the version of the format.
 package redisstore
 
 import (
@@ -32,9 +44,9 @@ type config struct {
 	timeout time.Duration
 }
 
-// WithTimeout sets how long Redis may answer nothing before calls go on without
-// it. The default, also chosen by 0, is 250 ms for limits and 500 ms for a cache,
-// whose values may be large.
+// WithTimeout sets how long Redis may answer nothing before calls go on without it, up to an hour.
+// The default, also chosen by 0, is 250 ms for limits and 500 ms for a cache, whose values may be
+// large. Raise it if Redis is more than about 100 ms away.
 func WithTimeout(d time.Duration) Option {
 	return func(c *config) { c.timeout = d }
 }

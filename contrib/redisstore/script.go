@@ -24,7 +24,8 @@ type script struct {
 	digest any
 	// loaded says that Redis should have the source, so the digest will do.
 	loaded atomic.Bool
-	// evicts is what the script last found out about eviction.
+	// evicts is 1 if Redis evicts the keys that expire soonest, 0 if not, and -1 until the script
+	// has found out.
 	evicts atomic.Int64
 	backup backup
 }
@@ -41,7 +42,7 @@ func newScript(client redis.UniversalClient) *script {
 	return s
 }
 
-// run returns a grant for each charge, and one whose count Redis had lost, if any.
+// run returns a grant for each charge. If Redis had lost a limit's count, lost is that limit's charge.
 func (s *script) run(ctx context.Context, id string, charges []charge) (grants []quota.Grant, lost *charge, err error) {
 	n, sent := len(charges), time.Now()
 	args := make([]any, 3+n, 5+6*n)
@@ -70,7 +71,7 @@ func (s *script) run(ctx context.Context, id string, charges []charge) (grants [
 		grants[i] = quota.Grant{Wait: time.Duration(reply[2*i]) * time.Microsecond, Used: reply[2*i+1]}
 	}
 	for i, c := range charges {
-		// A full limit may be about to empty, so it is known to be full only for the wait.
+		// A limit that refused is known to stay this full only until the wait ends.
 		s.backup.save(c.key, sent, grants[i], min(cmp.Or(grants[i].Wait, c.Window), c.Window))
 	}
 	return grants, lost, nil

@@ -11,8 +11,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// maxPending keeps a burst in our own queue, which has no timeout, and out of the
-// client's pool, which has one and is shared with the rest of the program.
+// maxPending bounds the requests given to the client. The rest of a burst waits here, because the
+// client's pool has a timeout and is shared with the rest of the program.
 const maxPending = 32
 
 // sender runs one kind of request through a breaker. A caller waits until it has
@@ -24,8 +24,8 @@ type sender struct {
 	selfTimed bool
 }
 
-// newSender takes a key of the store's, and a harmless command on it that Redis
-// answers whenever it would answer the sender's requests.
+// newSender takes one of the store's keys, and a harmless command on it for diagnose to send. Redis
+// must answer that command whenever it would answer the sender's requests.
 func newSender(client redis.UniversalClient, timeout time.Duration, key string, check ...any) *sender {
 	s := &sender{client: client, breaker: breaker{
 		timeout: timeout,
@@ -35,8 +35,8 @@ func newSender(client redis.UniversalClient, timeout time.Duration, key string, 
 			return diagnose(ctx, client, timeout/ticksPerTimeout, key, check)
 		},
 	}}
-	// By default go-redis ignores a context while it reads and writes, so only its own
-	// timeouts end a request that we gave up on. Negative ones mean that it can't have any.
+	// By default go-redis ignores the context while it reads and writes, so only its own timeouts can end a
+	// request that we gave up on. Negative timeouts mean that the user has ruled them out.
 	if c, ok := client.(*redis.Client); ok && c.Options().ReadTimeout >= 0 && c.Options().WriteTimeout >= 0 {
 		s.client, s.selfTimed = c.WithTimeout(timeout+timeout/4), true
 		s.client.AddHook(onHello(s.connected))
@@ -48,12 +48,13 @@ func newSender(client redis.UniversalClient, timeout time.Duration, key string, 
 type waiter struct {
 	// giveUp, if set, ends the wait with the error that it delivers.
 	giveUp <-chan error
-	// inline runs the command on the caller's goroutine, which is quicker but can't leave during a read.
+	// inline runs the command on the caller's goroutine. That is quicker, but the caller then can't
+	// leave during a read.
 	inline bool
 }
 
-// send runs command, which may outlive it and so must own all that it uses. If the
-// caller leaves, the request goes on: its fate tells later callers whether Redis is down.
+// send runs command, which may outlive send and so must own all that it uses. If the caller leaves,
+// the request goes on, because its outcome tells later callers whether Redis is down.
 func send[T any](ctx context.Context, s *sender, w waiter, command func(context.Context) (T, error)) (T, error) {
 	var none, value T
 	if err := cmp.Or(ctx.Err(), s.refusal()); err != nil {
@@ -66,7 +67,7 @@ func send[T any](ctx context.Context, s *sender, w waiter, command func(context.
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
-	// The outcome is the cause of detached's end, whether the breaker or the command comes first.
+	// The command and the breaker race to cancel detached. The winner's cause is the outcome.
 	detached, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	r := &request{cancel: cancel}
 	if err := s.admit(r); err != nil {
@@ -124,8 +125,8 @@ func (s *sender) run(ctx context.Context, r *request, command func() error) {
 	}
 }
 
-// inconclusive reports whether err is a timeout or a shortage in the client, which
-// may be this process's doing. If it is Redis's, the breaker ends the request.
+// inconclusive reports whether err is a timeout or a full pool. Either may be this process's own
+// fault, so the request is sent again until the breaker decides that Redis is down.
 func inconclusive(err error) bool {
 	if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
 		return true

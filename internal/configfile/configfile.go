@@ -56,8 +56,8 @@ func (f Format) constants(of reflect.Type) map[string]reflect.Value {
 	return byName
 }
 
-// Read lays an object over the struct dst, and leaves the extra keys to the
-// caller. It never writes to a map or slice that dst had, so dst may be a shallow copy.
+// Read sets the fields of the struct dst that the object v mentions. It allows the extra keys, and leaves
+// them to the caller. It never writes to a map or slice that dst had, so dst may be a shallow copy.
 func (f Format) Read(v document.Value, dst reflect.Value, extra ...string) {
 	held := fields(dst)
 	keys := append(slices.Sorted(maps.Keys(held)), extra...)
@@ -126,7 +126,7 @@ func (f Format) readNested(v document.Value, dst reflect.Value) {
 	case reflect.Struct:
 		f.Read(v, dst)
 	case reflect.Slice:
-		// One string stands for a list of it, unless it looks like several.
+		// A single string counts as a list of one, unless it looks like several items.
 		items := []document.Value{v}
 		if dst.Type().Elem().Kind() != reflect.String || !v.IsText() || strings.ContainsAny(strings.TrimSpace(v.Text()), ",\n") {
 			items = v.List()
@@ -140,8 +140,8 @@ func (f Format) readNested(v document.Value, dst reflect.Value) {
 	}
 }
 
-// Write returns src as maps, lists and scalars, without its zero fields. What
-// has no form in a file is written with its type, for Read to reject.
+// Write returns src as maps, lists and scalars, without its zero fields. A value that a file can't
+// hold is written as "Type(value)", which Read then rejects.
 func (f Format) Write(src reflect.Value) any {
 	switch value := src.Interface().(type) {
 	case string, bool, int, int64, float64:

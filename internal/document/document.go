@@ -82,7 +82,7 @@ func (v Value) Fail(format string, args ...any) {
 	}
 }
 
-// Want records that the value is not what it must be.
+// Want records the error "<place> is <value>; it must be <what>".
 func (v Value) Want(what string) {
 	var shown string
 	switch data := v.data.(type) {
@@ -116,8 +116,8 @@ func (v Value) List() []Value {
 	return items
 }
 
-// Fields returns an object's value for each name, set or not, and the keys that
-// are none of the names. A name may be given once, in any spelling.
+// Fields returns the object's value for each of the names, set or not, and the keys that match none
+// of them. Keys may be in any spelling that [Fold] allows. Two keys for one name are an error.
 func (v Value) Fields(names ...string) (fields map[string]Value, unknown []string) {
 	return v.fields(names, func(key string) int { return index(names, key) })
 }
@@ -169,7 +169,8 @@ func sorted[K comparable](m map[K]any) object {
 	return members
 }
 
-// ignored includes the byte order mark, which goccy/go-yaml leaves on a file's first key.
+// ignored drops what does not count in a key. That includes the byte order mark, which
+// goccy/go-yaml leaves on a file's first key.
 var ignored = strings.NewReplacer("_", "", "-", "", " ", "", "\ufeff", "")
 
 // Fold makes maxAttempts, MAX_ATTEMPTS and max-attempts the same.

@@ -31,7 +31,8 @@ func (v Value) IsText() bool {
 	return ok
 }
 
-// Text returns a string. A bare number won't do, as YAML has by now made 007 into 7.
+// Text returns a string. It rejects a bare number, because YAML may already have changed it, as
+// from 007 to 7.
 func (v Value) Text() string {
 	text, ok := v.data.(string)
 	if !ok && v.IsSet() {
@@ -60,7 +61,8 @@ func (v Value) OneOf(names ...string) int {
 	return i
 }
 
-// Bool also takes the words that only some YAML libraries read as booleans.
+// Bool returns a boolean. It also takes words such as "yes", which only some YAML libraries read as
+// booleans.
 func (v Value) Bool() bool {
 	yes := v.Is("true", "yes", "y", "on")
 	if !yes && !v.Is("false", "no", "n", "off") {
@@ -111,8 +113,8 @@ func (v Value) Duration() time.Duration {
 	return d
 }
 
-// ByCode iterates over what is set in an object whose keys are gRPC codes: by
-// name, by Go's name for them or by number.
+// ByCode iterates over the values that are set in an object whose keys are gRPC codes. A key may be
+// written as NOT_FOUND, NotFound or 5.
 func (v Value) ByCode(yield func(codes.Code, Value) bool) {
 	table := policy.Table()
 	names := make([]string, len(table))

@@ -1,6 +1,6 @@
-// Package private gives this repository's adapters the parts of the engine that
-// serve only one of them, and so are not in retry.Call's public API. Its type
-// parameter stands for retry.Call, which it can't import.
+// Package private gives this repository's adapters the parts of the retry engine that are too
+// specialized for retry.Call's public API. It can't import package retry, so the type parameter
+// Call stands for retry.Call.
 package private
 
 import (
@@ -13,23 +13,25 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// Engine is one Retrier's. A Call passed by pointer escapes to the heap, so the
-// methods that HTTP uses, whose Call is on the stack, take a copy.
+// Engine is the private side of one Retrier. The methods that HTTP uses take a Call by value,
+// because passing a pointer through an interface would move it from the stack to the heap.
 type Engine[Call any] interface {
-	// Pass counts a call and reports true if its first attempt needs nothing from
-	// the engine, which halves the cost of a success. If that attempt fails or the
-	// pass needs a ticket, the adapter begins a Call and has it Adopt the attempt.
-	// The call is an HTTP request, or with no verb an RPC.
+	// Pass reports whether a call's first attempt can be sent without a Call, which halves the cost
+	// of a success. If so, it counts the call. An empty verb means an RPC.
+	//
+	// If that attempt fails, or the pass says that it needs a ticket, the adapter begins a Call
+	// after all and uses Adopt.
 	Pass(ctx context.Context, verb, host, method string) (gate.Pass, bool)
+	// Adopt makes a Call that has just begun take over an attempt that was sent with a pass.
 	Adopt(c Call) Call
 
-	// NeedsDetails reports whether the decision on a failure with this code could
-	// turn on its body although the default table stops on it.
+	// NeedsDetails reports whether the adapter must read the body of a failure with this code,
+	// because the user's settings may retry it although the default table does not.
 	NeedsDetails(c Call, code codes.Code) bool
 
-	// Detach returns c with its contexts out of End's reach, for an answer that is
-	// read after the adapter returns. The function, which is nil if the call made
-	// no contexts, releases them and is safe for concurrent use.
+	// Detach is for an answer that is read after the adapter returns. It returns a Call whose End
+	// no longer cancels its contexts, and a function that does. The function is nil if the call
+	// made no contexts, and is safe for concurrent use.
 	Detach(c Call) (Call, context.CancelFunc)
 
 	// Opened reports that the attempt is a stream that is now open and may idle
@@ -40,8 +42,8 @@ type Engine[Call any] interface {
 	// remove, such as an expired session. The attempt doesn't count, and Next makes
 	// another without a backoff. It reports false if the call may not be repeated.
 	Withdraw(c *Call, fate policy.Fate) bool
-	// AtMaxTimeout reports whether the attempt has run into a timeout that can't
-	// grow, or into the limit given to KeepAlive.
+	// AtMaxTimeout reports whether the attempt timed out and a retry would get no more time: the
+	// timeout is at its maximum, or the limit given to KeepAlive was reached.
 	AtMaxTimeout(c *Call) bool
 	// Sleep waits out the backoff before retry number retries, from 0, or the
 	// stated wait if that is longer. It reports false if ctx ends first.

@@ -1,7 +1,7 @@
 package private
 
-// OwnBreaker is embedded in a cache.Store that notices an outage by itself. The
-// cache then never passes it over, which would keep it unused after it is back.
+// OwnBreaker is embedded in a cache.Store that has its own circuit breaker. The cache then does not
+// skip the store after failures, which would only keep it unused after it is back.
 type OwnBreaker struct{}
 
 func (OwnBreaker) ownBreaker() {}

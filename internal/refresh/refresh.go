@@ -1,5 +1,5 @@
-// Package refresh runs one refresh for all the calls that met the same stale
-// credential, and never two at once.
+// Package refresh runs Config.Refresh once for all the calls whose credential was rejected
+// together. It never runs two refreshes at the same time.
 package refresh
 
 import (
@@ -16,10 +16,10 @@ import (
 const (
 	// timeout ends a refresh that hangs, so that later calls can start another.
 	timeout = time.Minute
-	// fresh is how long a refresh answers for attempts that began before it ended.
+	// reuseFor is how long after a refresh ends that attempts sent before it can still join it.
 	fresh = time.Minute
-	// After freeFailures in a row, a failed refresh answers for new attempts too,
-	// for a rest that doubles from firstRest to maxRest.
+	// Once more than freeFailures refreshes have failed in a row, calls get the last one's result without a
+	// new refresh. That lasts for a backoff, which doubles from firstBackoff to maxBackoff.
 	freeFailures = 2
 	firstRest    = 250 * time.Millisecond
 	maxRest      = 10 * time.Second
@@ -27,14 +27,14 @@ const (
 	sweepEvery = 1024
 )
 
-// Group is the refreshes of one Retrier. The zero value is ready to use.
+// Group runs the refreshes of one Retrier. The zero value is ready to use.
 type Group struct {
 	ended atomic.Uint64
 
 	mu     sync.Mutex
 	seed   maphash.Seed
 	newest *Run
-	// latest is keyed by a hash of the account.
+	// latest has each account's latest refresh, by a hash of the account.
 	latest map[uint64]*Run
 }
 
@@ -45,27 +45,28 @@ type Run struct {
 	// number is its place among those that have ended, or 0 while it runs.
 	number  uint64
 	endedAt time.Time
-	// failed says that it gave an error or did not help, as did so many before it in a row.
+	// failed says that it gave an error or did not help. failedBefore is how many of the account's
+	// refreshes failed in a row before it.
 	failed       atomic.Bool
 	failedBefore int
 }
 
 // Rejection is an attempt whose credential was rejected.
 type Rejection struct {
-	// Account is what tells its credential from others, as far as can be seen.
+	// Account identifies the credential, as far as the library can see it.
 	Account string
-	// SentAfter is what [Group.Ended] returned when it began.
+	// SentAfter is what [Group.Ended] returned when the attempt began.
 	SentAfter uint64
-	// Own asks for a refresh for this account. Otherwise any will do, since accounts
-	// that look different often share a credential that is added later.
+	// Own asks for a refresh of this very account. Otherwise any recent refresh will do, because
+	// accounts that look different often share a credential that a lower layer adds.
 	Own bool
 }
 
 // Ended returns how many refreshes have ended.
 func (g *Group) Ended() uint64 { return g.ended.Load() }
 
-// Join returns the refresh for a rejection, and whether it is the account's own.
-// A new one has its own goroutine, so that it outlives a caller who leaves.
+// Join returns the refresh to wait for, starting one if needed, and whether it is for the rejection's own
+// account. A refresh runs in its own goroutine, so that it goes on if its caller leaves.
 func (g *Group) Join(ctx context.Context, r Rejection, refresh func(context.Context) error) (run *Run, own bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -89,7 +90,8 @@ func (g *Group) Join(ctx context.Context, r Rejection, refresh func(context.Cont
 	return run, true
 }
 
-// follows reports whether r may have replaced the credential of such an attempt. r may be nil.
+// covers reports whether r is running or ended after the attempt was sent, and so may replace the
+// credential that the attempt carried. r may be nil.
 func (r *Run) follows(sentAfter uint64) bool {
 	return r != nil && (r.number == 0 || r.number > sentAfter && time.Since(r.endedAt) < fresh)
 }

@@ -23,8 +23,8 @@ type process struct {
 	dir string
 }
 
-// start goes by the server's log, not by the port: whatever answers there could
-// be someone else's Redis.
+// start waits until the server's log says that it is ready. Dialing the port would not do, as
+// someone else's Redis might answer.
 func (p *process) start(port int) error {
 	log, err := p.launch(port)
 	if err != nil {

@@ -1,8 +1,11 @@
-// Package redistest starts throwaway Redis servers for tests, benchmarks and
-// examples, each on a free loopback port and with nothing kept on disk.
+// Package redistest starts throwaway Redis servers for tests, benchmarks and examples, each on a
+// free loopback port and with nothing kept on disk.
 //
-// It runs the redis-server on PATH. Without one it runs miniredis in this
-// process, unless the environment sets REQUIRE_REDIS, which makes that an error.
+//	server := redistest.New(t)
+//	client := redis.NewClient(&redis.Options{Addr: server.Addr})
+//
+// It runs the redis-server on PATH. Without one it runs miniredis in this process, unless the
+// environment sets REQUIRE_REDIS, which makes that an error.
 package redistest
 
 import (
