@@ -52,7 +52,7 @@ type Batcher[K comparable, V any] struct {
 	fetch       func(context.Context, []K) ([]V, error)
 	readCulprit func(error) (K, bool)
 	// extraChecks counts the checks spent so far out of maxExtraChecks.
-	spares atomic.Int64
+	extraChecks atomic.Int64
 	// keepsOrder is set once fetch was seen to rewrite its keys without moving them.
 	keepsOrder atomic.Bool
 

@@ -16,7 +16,7 @@ const (
 	spotChecks = 4
 	// maxExtraChecks bounds the further single keys that a Batcher tries, over its whole life, when
 	// it knows no valid key. A run of checks that finds a valid key is not counted.
-	spareChecks = 16
+	maxExtraChecks = 16
 	// culpritsPerHalving is how many keys Culprit may name before the search halves its groups.
 	// Sending all the other keys again after each one would take quadratic time.
 	culpritsPerHalving = 20
@@ -80,35 +80,35 @@ func (r *request[K, V]) next(rest []*flight.Call[K, V], limit int) (_, group []*
 // sharedFault checks single keys to see whether the request is invalid whatever its keys, as with a
 // wrong field mask. If so, it returns the error that all callers should get.
 func (r *request[K, V]) sharedFault(ctx context.Context, batchErr error) error {
-	spares, borrowed := &r.queue.batcher.spares, int64(0)
+	extraChecks, borrowed := &r.queue.batcher.extraChecks, int64(0)
 	for i := uint8(0); ; i++ {
 		left := r.wanted(r.calls)
 		if len(left) == 0 {
 			return nil
 		}
 		// Bad keys tend to be neighbours, so spread the checks out: at 0, 1/2, 1/4, 3/4 and so on.
-		probe := left[len(left)*int(bits.Reverse8(i))/256:][:1]
+		sample := left[len(left)*int(bits.Reverse8(i))/256:][:1]
 		valid := r.validKey()
 		decisive := valid != nil && i >= spotChecks-1
 		if decisive && len(left) > 1 {
-			probe = []*flight.Call[K, V]{{Key: *valid}}
+			sample = []*flight.Call[K, V]{{Key: *valid}}
 		} else if !decisive && i >= spotChecks {
-			if spares.Add(1) > spareChecks {
-				spares.Add(-1)
+			if extraChecks.Add(1) > maxExtraChecks {
+				extraChecks.Add(-1)
 				return batchErr
 			}
 			borrowed++
 		}
-		err := r.fetch(ctx, probe)
+		err := r.fetch(ctx, sample)
 		if err != nil {
 			if code := r.code(err); code != codes.InvalidArgument && code != codes.NotFound {
-				spares.Add(-borrowed)
+				extraChecks.Add(-borrowed)
 				return err
 			}
-			r.fail(probe, err)
+			r.fail(sample, err)
 		}
 		if err == nil || err.Error() != batchErr.Error() {
-			spares.Add(-borrowed)
+			extraChecks.Add(-borrowed)
 			return nil
 		}
 		if decisive {

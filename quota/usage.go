@@ -45,7 +45,8 @@ type LimitUsage struct {
 	Name string
 	// Declared is true for a limit of the Config, and false for one that a server stated.
 	Declared bool
-	Target   string
+	// Target is the one that stated the limit.
+	Target string
 	// The limit allows Count in each window of length Per. A server may state one without the
 	// other, which is then 0.
 	Count int64

@@ -25,6 +25,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/backoff"
+	"github.com/retry/retry/internal/document"
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
 )
@@ -54,7 +55,7 @@ const (
 // and a reset stream is INTERNAL. If you replace Classify, call it from your own.
 func Parse(data []byte) (retry.Config, error) {
 	parsed := parseJSON(data)
-	root := parsed.required().object("methodConfig", "retryThrottling")
+	root := object(required(parsed), "methodConfig", "retryThrottling")
 	cfg := retry.Config{
 		Rules:    readRules(root["methodConfig"]),
 		Budget:   readBudget(root["retryThrottling"]),
@@ -89,13 +90,13 @@ type methodName struct {
 	padded bool
 }
 
-func readRules(entries value) []retry.Rule {
+func readRules(entries document.Value) []retry.Rule {
 	var configs []methodConfig
 	namedBy := map[methodName]string{}
-	for _, entry := range entries.list() {
-		fields := entry.object("name", "timeout", "retryPolicy", "hedgingPolicy")
+	for _, entry := range entries.List() {
+		fields := object(entry, "name", "timeout", "retryPolicy", "hedgingPolicy")
 		config := methodConfig{rule: readRule(fields)}
-		for _, item := range fields["name"].list() {
+		for _, item := range fields["name"].List() {
 			name := readName(item)
 			if earlier, seen := namedBy[name]; seen && earlier != entry.Place() {
 				item.Fail("is also named by %s", earlier)
@@ -136,9 +137,9 @@ func appendRule(rules []retry.Rule, rule retry.Rule) []retry.Rule {
 	return append(rules, rule)
 }
 
-func readName(name value) methodName {
+func readName(name document.Value) methodName {
 	// Here an ignored field would widen the name, and so mark writes idempotent.
-	fields := name.closedObject("service", "method")
+	fields := closedObject(name, "service", "method")
 	service, method := readNamePart(fields["service"]), readNamePart(fields["method"])
 	padded := service != fields["service"].Text() || method != fields["method"].Text()
 	switch {
@@ -152,7 +153,7 @@ func readName(name value) methodName {
 	return methodName{"/" + service + "/" + method, padded}
 }
 
-func readNamePart(part value) string {
+func readNamePart(part document.Value) string {
 	text := strings.TrimSpace(part.Text())
 	blank := text == "" && part.Text() != "" // Read as empty, it would cover every method.
 	if blank || strings.ContainsAny(text, "*?/") || strings.ContainsFunc(text, unicode.IsSpace) {
@@ -161,10 +162,10 @@ func readNamePart(part value) string {
 	return text
 }
 
-func readRule(entry map[string]value) retry.Rule {
+func readRule(entry map[string]document.Value) retry.Rule {
 	retrying, hedging := entry["retryPolicy"], entry["hedgingPolicy"]
 	// "0s" means no timeout, as in Google's files. grpc-go would fail every call at once.
-	timeout := entry["timeout"].duration()
+	timeout := duration(entry["timeout"])
 	rule := ruleFor(nil)
 	switch {
 	case retrying.IsSet() && hedging.IsSet():
@@ -190,9 +191,9 @@ func ruleFor(retryable []codes.Code) retry.Rule {
 	return retry.Rule{Protocol: retry.GRPC, MaxAttempts: 1, Actions: actions}
 }
 
-func readRetryPolicy(v value, hasTimeout bool) retry.Rule {
-	fields := v.object("maxAttempts", "initialBackoff", "maxBackoff", "backoffMultiplier", "retryableStatusCodes")
-	retryable := fields["retryableStatusCodes"].required().codes()
+func readRetryPolicy(v document.Value, hasTimeout bool) retry.Rule {
+	fields := object(v, "maxAttempts", "initialBackoff", "maxBackoff", "backoffMultiplier", "retryableStatusCodes")
+	retryable := codeList(required(fields["retryableStatusCodes"]))
 	rule := ruleFor(retryable)
 	if len(retryable) == 0 {
 		return rule // This is how Google's files say that a write must not be repeated.
@@ -207,42 +208,42 @@ func readRetryPolicy(v value, hasTimeout bool) retry.Rule {
 	default:
 		rule.MaxAttempts = mostAttempts
 	}
-	initial, limit := fields["initialBackoff"].positiveDuration(), fields["maxBackoff"].positiveDuration()
+	initial, limit := positiveDuration(fields["initialBackoff"]), positiveDuration(fields["maxBackoff"])
 	rule.Backoff = backoff.Exponential{
 		Initial:    min(initial, limit),
 		Max:        limit,
-		Multiplier: fields["backoffMultiplier"].positiveNumber(),
+		Multiplier: positiveNumber(fields["backoffMultiplier"]),
 		Spread:     backoff.Proportional,
 	}
 	return rule
 }
 
-func readHedgingPolicy(v value) retry.Rule {
-	fields := v.object("maxAttempts", "hedgingDelay", "nonFatalStatusCodes")
-	rule := ruleFor(fields["nonFatalStatusCodes"].codes())
+func readHedgingPolicy(v document.Value) retry.Rule {
+	fields := object(v, "maxAttempts", "hedgingDelay", "nonFatalStatusCodes")
+	rule := ruleFor(codeList(fields["nonFatalStatusCodes"]))
 	rule.Idempotent = true
 	rule.MaxAttempts = readAttempts(fields["maxAttempts"])
 	rule.MaxHedges = rule.MaxAttempts - 1
 	// A Rule's zero means the default, so a nanosecond stands for "at once".
-	rule.HedgeAfter = max(fields["hedgingDelay"].duration(), time.Nanosecond)
+	rule.HedgeAfter = max(duration(fields["hedgingDelay"]), time.Nanosecond)
 	rule.Backoff = backoff.Exponential{Initial: time.Nanosecond, Max: time.Nanosecond, Spread: backoff.None}
 	return rule
 }
 
-func readAttempts(v value) int {
-	attempts := v.positiveNumber()
+func readAttempts(v document.Value) int {
+	attempts := positiveNumber(v)
 	if attempts < 2 || attempts != math.Trunc(attempts) {
 		v.Want("a whole number of 2 or more, as it counts the first attempt")
 	}
 	return int(min(attempts, mostAttempts))
 }
 
-func readBudget(v value) quota.Budget {
+func readBudget(v document.Value) quota.Budget {
 	if !v.IsSet() {
 		return quota.Budget{}
 	}
-	fields := v.object("maxTokens", "tokenRatio")
-	tokens, ratio := fields["maxTokens"].positiveNumber(), fields["tokenRatio"].positiveNumber()
+	fields := object(v, "maxTokens", "tokenRatio")
+	tokens, ratio := positiveNumber(fields["maxTokens"]), positiveNumber(fields["tokenRatio"])
 	if tokens > mostTokens {
 		fields["maxTokens"].Want("at most 1000")
 	}

@@ -13,36 +13,26 @@ import (
 	"github.com/retry/retry/internal/document"
 )
 
-// value adds the forms of a service config to those of any document.
-type value struct{ document.Value }
-
 // parseJSON keeps the last of a key that is given twice, as gRPC does.
-func parseJSON(data []byte) value {
+func parseJSON(data []byte) document.Value {
 	var decoded any
 	if json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &decoded) != nil {
-		return value{document.ParseJSON(data)} // It says where the mistake is.
+		return document.ParseJSON(data) // It says where the mistake is.
 	}
-	return value{document.New(decoded)}
+	return document.New(decoded)
 }
 
-func (v value) required() value {
+func required(v document.Value) document.Value {
 	if !v.IsSet() {
 		v.Fail("is missing")
 	}
 	return v
 }
 
-func (v value) list() (items []value) {
-	for _, item := range v.List() {
-		items = append(items, value{item})
-	}
-	return items
-}
-
 // object returns each of the named fields. It ignores others, as the standard
 // asks, unless they look like a slip for one that is absent.
-func (v value) object(names ...string) map[string]value {
-	fields, others := v.split(names)
+func object(v document.Value, names ...string) map[string]document.Value {
+	fields, others := v.Fields(names...)
 	for _, key := range others {
 		for _, name := range names {
 			if !fields[name].IsSet() && withinEdits(document.Fold(key), document.Fold(name), min(len(name)/4, 2)) {
@@ -54,21 +44,12 @@ func (v value) object(names ...string) map[string]value {
 }
 
 // closedObject is object for one that may have no other fields.
-func (v value) closedObject(names ...string) map[string]value {
-	fields, others := v.split(names)
+func closedObject(v document.Value, names ...string) map[string]document.Value {
+	fields, others := v.Fields(names...)
 	if len(others) > 0 {
 		v.Fail("has the unknown field %.60q; it takes only %s", others[0], strings.Join(names, " and "))
 	}
 	return fields
-}
-
-func (v value) split(names []string) (map[string]value, []string) {
-	found, others := v.Fields(names...)
-	fields := make(map[string]value, len(found))
-	for name, field := range found {
-		fields[name] = value{field}
-	}
-	return fields, others
 }
 
 // withinEdits reports whether a becomes b by adding, dropping, changing or
@@ -86,16 +67,8 @@ func withinEdits(a, b string, edits int) bool {
 		swapped && withinEdits(a[2:], b[2:], edits)
 }
 
-// number is NaN if there is none.
-func (v value) number() float64 {
-	if n, ok := v.Float(); ok {
-		return n
-	}
-	return math.NaN()
-}
-
-func (v value) positiveNumber() float64 {
-	if n := v.required().number(); n > 0 {
+func positiveNumber(v document.Value) float64 {
+	if n, ok := required(v).Float(); ok && n > 0 {
 		return n
 	}
 	v.Want("a number above 0")
@@ -104,7 +77,7 @@ func (v value) positiveNumber() float64 {
 
 var seconds = regexp.MustCompile(`^(\d+\.?\d{0,9}|\.\d{1,9})s$`)
 
-func (v value) duration() time.Duration {
+func duration(v document.Value) time.Duration {
 	if !v.IsSet() {
 		return 0
 	}
@@ -119,15 +92,15 @@ func (v value) duration() time.Duration {
 	return d
 }
 
-func (v value) positiveDuration() time.Duration {
-	d := v.required().duration()
+func positiveDuration(v document.Value) time.Duration {
+	d := duration(required(v))
 	if d == 0 {
 		v.Want("above 0")
 	}
 	return d
 }
 
-func (v value) codes() (list []codes.Code) {
+func codeList(v document.Value) (list []codes.Code) {
 	for _, item := range v.List() {
 		list = append(list, item.Code())
 	}

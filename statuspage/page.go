@@ -5,8 +5,9 @@ import (
 	_ "embed" // The page is one response, with its style and script inside.
 	"encoding/base64"
 	"html/template"
-	"io"
 	"strings"
+
+	"github.com/retry/retry"
 )
 
 var (
@@ -21,15 +22,11 @@ var (
 // shortList is how many rows of each table show until the reader asks for all.
 const shortList = 20
 
-type page struct {
-	template       *template.Template
-	securityPolicy string
-}
-
-func newPage() *page {
+func newHandler(r *retry.Retrier) *handler {
 	// A browser hashes the text after it drops the carriage returns that Git may add.
 	css, js := strings.ReplaceAll(style, "\r", ""), strings.ReplaceAll(script, "\r", "")
-	return &page{
+	return &handler{
+		retrier: r,
 		template: template.Must(template.New("page").Funcs(template.FuncMap{
 			"style":  func() template.CSS { return template.CSS(css) }, //nolint:gosec // It is embedded.
 			"script": func() template.JS { return template.JS(js) },    //nolint:gosec // It is embedded.
@@ -45,8 +42,6 @@ func hashSource(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
-
-func (p *page) write(w io.Writer, v view) error { return p.template.Execute(w, v) }
 
 // view is what the template reads.
 type view struct {

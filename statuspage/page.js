@@ -1,9 +1,9 @@
-// Refreshes the page in place, which keeps the reader's position and outlasts a restart of the server.
+// Updates the page in place, which keeps the reader's position and outlasts a restart of the server.
 const interval = 2000, timeout = 10000;
 const pause = document.getElementById("pause"), stale = document.getElementById("stale");
 pause.parentElement.hidden = false;
 
-async function refresh() {
+async function update() {
   // fetch refuses a URL that has a user and a password in it.
   const url = location.origin + location.pathname + location.search;
   const response = await fetch(url, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(timeout) });
@@ -19,7 +19,7 @@ async function refresh() {
 
 async function tick() {
   if (!pause.checked && !document.hidden && getSelection().isCollapsed) {
-    const message = await refresh().then(() => "", () => "Can't refresh, so these figures are old. Still trying.");
+    const message = await update().then(() => "", () => "Can't update, so these figures are old. Still trying.");
     if (stale.textContent !== message) stale.textContent = message;
   }
   setTimeout(tick, interval);

@@ -12,7 +12,7 @@ package statuspage
 import (
 	"bytes"
 	"encoding/json"
-	"io"
+	"html/template"
 	"mime"
 	"net/http"
 	"strconv"
@@ -30,19 +30,18 @@ import (
 // Both forms mask what looks like a secret in a name: a URL's password and query, the value after
 // "token=" and the like, and long random strings. A short secret used as a retry.Key does show. If
 // r is nil, the page says that nothing is counted.
-func Handler(r *retry.Retrier) http.Handler {
-	return &handler{retrier: r, page: newPage()}
-}
+func Handler(r *retry.Retrier) http.Handler { return newHandler(r) }
 
 type handler struct {
-	retrier *retry.Retrier
-	page    *page
+	retrier        *retry.Retrier
+	template       *template.Template
+	securityPolicy string
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	header := w.Header()
 	header.Set("Cache-Control", "no-store")
-	header.Set("Content-Security-Policy", h.page.securityPolicy)
+	header.Set("Content-Security-Policy", h.securityPolicy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Add("Vary", "Accept")
 	if req.Method != http.MethodGet && req.Method != http.MethodHead {
@@ -59,10 +58,12 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	switch format := query.Get("format"); {
 	case format == "json", format == "" && quality(req, "application/json") > quality(req, "text/html"):
 		header.Set("Content-Type", "application/json")
-		err = writeJSON(&body, h.report())
+		encoder := json.NewEncoder(&body)
+		encoder.SetIndent("", "  ")
+		err = encoder.Encode(h.report())
 	case format == "html", format == "":
 		header.Set("Content-Type", "text/html; charset=utf-8")
-		err = h.page.write(&body, view{report: h.report(), All: query.Has("all"), NoRetrier: h.retrier == nil})
+		err = h.template.Execute(&body, view{report: h.report(), All: query.Has("all"), NoRetrier: h.retrier == nil})
 	default:
 		http.Error(w, "statuspage: format must be html or json", http.StatusBadRequest)
 		return
@@ -78,12 +79,6 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 }
 
 func (h *handler) report() report { return newReport(h.retrier.Usage(), time.Now()) }
-
-func writeJSON(w io.Writer, r report) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
-}
 
 // quality is the weight that the Accept header gives to a media type by name.
 // Wildcards favor neither form, so they count for nothing.

@@ -147,7 +147,7 @@ func (c *conn) forward(ctx context.Context, req *jsonrpc.Request) error {
 		result json.RawMessage
 		err    error
 	)
-	m := newMessage(req)
+	m := &message{method: req.Method, params: req.Params, isCall: req.IsCall()}
 	switch req.Method {
 	case methodCancelled:
 		return nil // The server never saw the SDK's id. exchange sends a notice with the attempt's id.

@@ -28,7 +28,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"path/filepath"
 	"time"
@@ -128,11 +127,11 @@ func Connect(ctx context.Context, client *mcp.Client, transport mcp.Transport, o
 	return &Session{ClientSession: sdk, conn: c}, nil
 }
 
-func newOptions(opts []Option) (o options, err error) {
-	o = options{progressLimit: defaultProgressLimit, toolLimits: map[string]time.Duration{}}
+func newOptions(opts []Option) (options, error) {
+	o := options{progressLimit: defaultProgressLimit, toolLimits: map[string]time.Duration{}}
 	option.Apply(&o, opts)
 	shortest := o.progressLimit
-	for limit := range maps.Values(o.toolLimits) {
+	for _, limit := range o.toolLimits {
 		shortest = min(shortest, limit)
 	}
 	if shortest < 0 {
@@ -142,7 +141,7 @@ func newOptions(opts []Option) (o options, err error) {
 		o.retrier, _ = retry.New(retry.Config{}) // The zero Config is valid.
 	}
 	o.engine = private.EngineOf(o.retrier)
-	return o, err
+	return o, nil
 }
 
 type transportFunc func(context.Context) (mcp.Connection, error)

@@ -45,7 +45,7 @@ func (c *conn) discover(ctx context.Context, m *message) (json.RawMessage, error
 		result, err = c.send(ctx, m)
 	}
 	if failed, ok := errors.AsType[*retry.Error](err); ok {
-		if passing(failed.Code) || failed.Reason != retry.NotRetryable {
+		if retryable(failed.Code) || failed.Reason != retry.NotRetryable {
 			c.handshake.failure = err
 		}
 		c.handshake.discoverIgnored = errors.Is(err, errDiscoverIgnored)
@@ -64,7 +64,7 @@ func (c *conn) discover(ctx context.Context, m *message) (json.RawMessage, error
 // fault or an old server's way to say no. Only asking again can tell.
 func isAmbiguous(err error) bool {
 	failed, ok := errors.AsType[*retry.Error](err)
-	if !ok || failed.Reason != retry.NotRetryable || passing(failed.Code) {
+	if !ok || failed.Reason != retry.NotRetryable || retryable(failed.Code) {
 		return false
 	}
 	if rpc, ok := errors.AsType[*jsonrpc.Error](err); ok {

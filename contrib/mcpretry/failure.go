@@ -39,7 +39,7 @@ type ToolError struct {
 // Error gives the first 500 characters of the text.
 func (e *ToolError) Error() string { return fmt.Sprintf("the tool reported an error: %.500s", e.Text) }
 
-func passing(code codes.Code) bool { return policy.Lookup(code).Action != policy.Stop }
+func retryable(code codes.Code) bool { return policy.Lookup(code).Action != policy.Stop }
 
 // readToolResult describes a tool's error result, and returns nil for any other.
 func readToolResult(a *attempt) *policy.Failure {
@@ -88,7 +88,7 @@ func readError(a *attempt) *policy.Failure {
 // inBand completes a failure that came inside a successful HTTP response. It adds any wait that the
 // response's headers state.
 func inBand(f policy.Failure, err error, header http.Header) *policy.Failure {
-	if f.Err = err; passing(f.Code) && f.Wait == 0 {
+	if f.Err = err; retryable(f.Code) && f.Wait == 0 {
 		f.Wait = policy.FromHTTP(policy.Lookup(f.Code).HTTPStatus, header, nil, time.Now()).Wait
 	}
 	return &f
@@ -108,7 +108,7 @@ func errorIn(body []byte) *jsonrpc.Error {
 }
 
 // readErrorResponse describes a failed HTTP response, by its status and any JSON-RPC error in its body.
-func readRefusal(resp *http.Response, body []byte) *policy.Failure {
+func readErrorResponse(resp *http.Response, body []byte) *policy.Failure {
 	f := policy.FromHTTP(resp.StatusCode, resp.Header, body, time.Now())
 	rpc := errorIn(body)
 	if rpc == nil {
@@ -117,10 +117,10 @@ func readRefusal(resp *http.Response, body []byte) *policy.Failure {
 	f.Err = fmt.Errorf("%w: %w", f.Err, rpc)
 	said := policy.FromJSONRPC(rpc.Code, rpc.Message, rpc.Data)
 	switch {
-	case passing(f.Code) && !passing(said.Code), said.Code == codes.Unknown, f.Code == codes.Unauthenticated,
+	case retryable(f.Code) && !retryable(said.Code), said.Code == codes.Unknown, f.Code == codes.Unauthenticated,
 		f.Code == codes.PermissionDenied && said.Code != codes.ResourceExhausted:
 		return &f // The status says more.
-	case !passing(f.Code):
+	case !retryable(f.Code):
 		f.Code, f.Fate = said.Code, said.Fate
 	}
 	f.Wait, f.Quota, f.Final = max(f.Wait, said.Wait), cmp.Or(said.Quota, f.Quota), f.Final || said.Final

@@ -52,10 +52,10 @@ type httpRequest struct {
 	unanswered *http.Request
 	epoch      uint64
 
-	resp    *http.Response
-	header  http.Header
-	failure *policy.Failure
-	denial  denial
+	resp          *http.Response
+	header        http.Header
+	failure       *policy.Failure
+	sessionStatus sessionStatus
 }
 
 func (b *httpBinding) newPost(a *attempt) *httpRequest {
@@ -166,13 +166,13 @@ func (t *httpRequest) RoundTrip(req *http.Request) (*http.Response, error) {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // What arrived counts.
 	timeout.Stop()
 	_ = resp.Body.Close()
-	if t.failure = readRefusal(resp, body); resp.Request != nil && resp.Request.Method != t.verb {
+	if t.failure = readErrorResponse(resp, body); resp.Request != nil && resp.Request.Method != t.verb {
 		// A redirect turned the POST into a GET, so this is not about the message.
 		t.failure.Fate, t.failure.Answered = policy.FateUnknown, false
 		return nil, errTaken
 	}
 	if t.attempt.remote.id != "" {
-		t.denial = readDenial(resp.StatusCode, body, t.attempt.id)
+		t.sessionStatus = readSessionStatus(resp.StatusCode, body, t.attempt.id)
 	}
 	// An attempt prompts the user to authorize only once.
 	needsAuth := t.failure.Code == codes.Unauthenticated || t.failure.Code == codes.PermissionDenied

@@ -36,7 +36,7 @@ func (c *conn) keepOpen(ctx context.Context, run func(opened func()) (progress b
 		opened()
 		progress = progress || time.Since(start) >= steadyAfter
 		offered = offered || progress
-		return outcome{again: offered || mayClear(f), progress: progress, wait: f.Wait}
+		return outcome{again: offered || mayReopen(f), progress: progress, wait: f.Wait}
 	})
 	select {
 	case <-tried:
@@ -72,14 +72,14 @@ func (b *httpBinding) listen(r *remote) {
 		defer t.release()
 		failure := t.do(r.ctx)
 		switch {
-		case t.denial == sessionLost && offered:
+		case t.sessionStatus == sessionLost && offered:
 			// Rebuild the session now. Notifications must resume even if no call is made.
 			r.lose()
 			b.conn.restoreSession()
 			return false, failure
-		case t.denial == sessionLost || failure == nil && !t.isStream():
+		case t.sessionStatus == sessionLost || failure == nil && !t.isStream():
 			return false, &policy.Failure{Final: true} // The server has no such stream.
-		case failure != nil && offered && !mayClear(failure):
+		case failure != nil && offered && !mayReopen(failure):
 			at = position{} // Stop resuming: the server may have dropped those events, or not yet noticed the break.
 			return false, nil
 		case failure != nil:

@@ -15,10 +15,10 @@ import (
 )
 
 // sessionStatus is what a failed response says about the request's session.
-type denial int
+type sessionStatus int
 
 const (
-	sessionKept denial = iota
+	sessionKept sessionStatus = iota
 	sessionLost
 	// sessionInDoubt means that the failure may be about the session or about the call.
 	sessionInDoubt
@@ -28,7 +28,7 @@ const (
 // 404 means an unknown session, but many servers send a 400 that says so in words. If the body is a
 // reply to this very request, a tool may have run and failed to find something else, so the session
 // is only in doubt.
-func readDenial(status int, body []byte, id jsonrpc.ID) denial {
+func readSessionStatus(status int, body []byte, id jsonrpc.ID) sessionStatus {
 	text, aboutCall := string(body), false
 	if rpc := errorIn(body); rpc != nil {
 		text, aboutCall = rpc.Message, rpc.Code == jsonrpc.CodeInvalidParams || rpc.Code == jsonrpc.CodeMethodNotFound
@@ -63,7 +63,7 @@ func (b *httpBinding) isGone(ctx context.Context, r *remote) bool {
 	ping := b.newPost(b.conn.newAttempt(&message{method: methodPing, isCall: true}, r))
 	defer ping.release()
 	failure := ping.do(ctx)
-	return r.lost.Load() || ping.denial == sessionLost || ping.denial == sessionInDoubt && failure.Code != codes.Unimplemented
+	return r.lost.Load() || ping.sessionStatus == sessionLost || ping.sessionStatus == sessionInDoubt && failure.Code != codes.Unimplemented
 }
 
 // asLost turns f into the failure of a lost session, which is safe to retry.

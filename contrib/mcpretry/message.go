@@ -26,10 +26,6 @@ type message struct {
 	background bool
 }
 
-func newMessage(req *jsonrpc.Request) *message {
-	return &message{method: req.Method, params: req.Params, isCall: req.IsCall()}
-}
-
 // idempotent reports whether the protocol makes any such message safe to repeat.
 func (m *message) idempotent() bool {
 	switch m.method {

@@ -55,7 +55,7 @@ func (c *conn) restoreSession() {
 		if !ok {
 			return outcome{}
 		}
-		return outcome{again: passing(failed.Code), wait: failed.Wait}
+		return outcome{again: retryable(failed.Code), wait: failed.Wait}
 	})
 }
 
@@ -83,7 +83,7 @@ func (c *conn) rebuild() error {
 		m.pinned, m.handshake = r, true
 		_, err := c.send(c.life, &m)
 		// A subscription that the server now refuses must not block every call.
-		if failed, ok := errors.AsType[*retry.Error](err); ok && (!m.isCall || passing(failed.Code)) {
+		if failed, ok := errors.AsType[*retry.Error](err); ok && (!m.isCall || retryable(failed.Code)) {
 			return err
 		}
 	}

@@ -33,7 +33,7 @@ func (c *conn) reconnect(ctx context.Context, try func(retries int) outcome) {
 }
 
 // mayReopen reports whether a stream that failed with f is worth opening again.
-func mayClear(f *policy.Failure) bool { return passing(f.Code) && !f.Final }
+func mayReopen(f *policy.Failure) bool { return retryable(f.Code) && !f.Final }
 
 // sleep reports false if ctx ends first.
 func sleep(ctx context.Context, d time.Duration) bool {

@@ -29,25 +29,25 @@ func (b *httpBinding) readStream(ctx context.Context, post *httpRequest) (broken
 	b.conn.reconnect(ctx, func(retries int) outcome {
 		t, before := post, at.lastEventID
 		// The GET's failure is never returned. It could make the call look refused, though it has run.
-		var refusal *policy.Failure
+		var getFailure *policy.Failure
 		if broken != nil {
 			t = b.newBodiless(http.MethodGet, a.remote)
 			t.lastEventID = before
 			defer t.release()
-			refusal = t.do(ctx)
+			getFailure = t.do(ctx)
 		}
-		if t.denial == sessionLost {
+		if t.sessionStatus == sessionLost {
 			a.remote.lose()
 			return outcome{}
 		}
-		if refusal == nil {
+		if getFailure == nil {
 			broken = b.readEvents(t, a, &at)
 		}
-		last := cmp.Or(refusal, broken)
-		if last == nil || !mayClear(last) || at.lastEventID == "" || a.remote.meta != nil {
+		last := cmp.Or(getFailure, broken)
+		if last == nil || !mayReopen(last) || at.lastEventID == "" || a.remote.meta != nil {
 			return outcome{}
 		}
-		poll := refusal == nil && t.isStream() && at.retry > 0
+		poll := getFailure == nil && t.isStream() && at.retry > 0
 		progress := poll || at.lastEventID != before
 		if progress {
 			retries = 0

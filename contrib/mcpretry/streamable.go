@@ -48,7 +48,7 @@ func (b *httpBinding) send(ctx context.Context, a *attempt) *policy.Failure {
 		failure = t.do(ctx)
 	}
 	a.header = t.header
-	if a.lost = t.denial == sessionLost || t.denial == sessionInDoubt && b.isGone(ctx, a.remote); a.lost {
+	if a.lost = t.sessionStatus == sessionLost || t.sessionStatus == sessionInDoubt && b.isGone(ctx, a.remote); a.lost {
 		a.remote.lose()
 		return asLost(failure)
 	}

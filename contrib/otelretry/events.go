@@ -63,7 +63,7 @@ func newRecorder(m *meter, targets *labels, hasStore bool) *recorder {
 }
 
 func (r *recorder) record(ctx context.Context, e retry.Event) {
-	to := r.route(routeKey{e.Protocol, r.targets.bound(e.Target)})
+	to := r.route(routeKey{e.Protocol, r.targets.label(e.Target)})
 	with := func(more ...attribute.KeyValue) metric.MeasurementOption {
 		return r.meter.with(append(more, to.attributes...)...)
 	}
@@ -108,7 +108,7 @@ func (r *recorder) route(key routeKey) *route {
 	if to != nil {
 		return to
 	}
-	attributes := appendSet(appendSet(nil, protocolKey, string(key.protocol)), targetKey, key.target)
+	attributes := appendIfSet(appendIfSet(nil, protocolKey, string(key.protocol)), targetKey, key.target)
 	to = &route{
 		attributes: attributes,
 		plain:      []metric.AddOption{r.meter.with(attributes...)},

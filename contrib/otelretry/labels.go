@@ -48,7 +48,7 @@ type labels struct {
 
 func newLabels(limit int) *labels { return &labels{limit: limit, known: map[string]string{}} }
 
-func (l *labels) bound(value string) string {
+func (l *labels) label(value string) string {
 	if value == "" {
 		return ""
 	}
@@ -74,7 +74,7 @@ func (l *labels) bound(value string) string {
 }
 
 // appendIfSet leaves out an attribute that has no value.
-func appendSet(attributes []attribute.KeyValue, key attribute.Key, value string) []attribute.KeyValue {
+func appendIfSet(attributes []attribute.KeyValue, key attribute.Key, value string) []attribute.KeyValue {
 	if value == "" {
 		return attributes
 	}

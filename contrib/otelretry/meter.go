@@ -39,8 +39,6 @@ func newMeter(opts []Option) *meter {
 	return m
 }
 
-func (m *meter) failure() error { return fmt.Errorf("otelretry: %w", m.err) }
-
 // with returns the user's attributes and the given ones.
 func (m *meter) with(attributes ...attribute.KeyValue) metric.MeasurementOption {
 	return metric.WithAttributeSet(attribute.NewSet(slices.Concat(m.attributes, attributes)...))
@@ -59,7 +57,7 @@ func instrument[I, O any](m *meter, create func(string, ...O) (I, error), name, 
 // observe calls report at each collection, without keeping source alive.
 func observe[T any](m *meter, source *T, report func(*T, metric.Observer)) error {
 	if m.err != nil {
-		return m.failure()
+		return fmt.Errorf("otelretry: %w", m.err)
 	}
 	pointer := weak.Make(source)
 	registration, err := m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
@@ -68,8 +66,8 @@ func observe[T any](m *meter, source *T, report func(*T, metric.Observer)) error
 		}
 		return nil
 	}, m.observables...)
-	if m.err = err; err != nil {
-		return m.failure()
+	if err != nil {
+		return fmt.Errorf("otelretry: %w", err)
 	}
 	runtime.AddCleanup(source, func(r metric.Registration) { _ = r.Unregister() }, registration)
 	return nil

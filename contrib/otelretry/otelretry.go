@@ -63,16 +63,15 @@ func New(cfg retry.Config, opts ...Option) (*retry.Retrier, error) {
 	targets := newLabels(m.maxTargets)
 	events := newRecorder(m, targets, cfg.LimitStore != nil)
 	usage := newUsage(m, targets)
-	if m.err != nil {
-		return nil, m.failure()
-	}
 	r, err := retry.New(cfg)
 	if err != nil {
 		return nil, err
 	}
 	private.EngineOf(r).(observable).Observe(events.record)
 	if err := observe(m, r, func(r *retry.Retrier, o metric.Observer) {
-		usage.observe(o, r.Usage())
+		now := r.Usage()
+		usage.observeTargets(o, now.Targets)
+		usage.observeLimits(o, now.Limits)
 		events.observe(o)
 	}); err != nil {
 		return nil, err

@@ -33,20 +33,15 @@ func newUsage(m *meter, targets *labels) *usage {
 	}
 }
 
-func (u *usage) observe(o metric.Observer, now quota.Usage) {
-	u.observeTargets(o, now.Targets)
-	u.observeLimits(o, now.Limits)
-}
-
 func (u *usage) observeTargets(o metric.Observer, targets []quota.TargetUsage) {
 	type levels struct{ holds, waiting int }
 	sums := map[string]levels{}
 	for _, t := range targets {
-		label := u.targets.bound(t.Name)
+		label := u.targets.label(t.Name)
 		sums[label] = levels{sums[label].holds + t.Holds, sums[label].waiting + t.Waiting}
 	}
 	for label, sum := range sums {
-		with := u.meter.with(appendSet(nil, targetKey, label)...)
+		with := u.meter.with(appendIfSet(nil, targetKey, label)...)
 		o.ObserveInt64(u.holds, int64(sum.holds), with)
 		o.ObserveInt64(u.waiting, int64(sum.waiting), with)
 	}
@@ -59,7 +54,7 @@ func (u *usage) observeLimits(o metric.Observer, limits []quota.LimitUsage) {
 	for _, l := range limits {
 		n := name{quota: strings.ToValidUTF8(l.Name, "?")}
 		if !l.Declared {
-			n = name{u.targets.bound(l.Target), u.quotas.bound(l.Name)}
+			n = name{u.targets.label(l.Target), u.quotas.label(l.Name)}
 		} else if l.MaxInFlight > 0 {
 			o.ObserveInt64(u.inFlight, int64(l.InFlight), u.meter.with(quotaKey.String(n.quota)))
 		}
@@ -68,7 +63,7 @@ func (u *usage) observeLimits(o metric.Observer, limits []quota.LimitUsage) {
 		}
 	}
 	for n, l := range fullest {
-		with := u.meter.with(appendSet(appendSet(nil, targetKey, n.target), quotaKey, n.quota)...)
+		with := u.meter.with(appendIfSet(appendIfSet(nil, targetKey, n.target), quotaKey, n.quota)...)
 		o.ObserveInt64(u.used, l.Used, with)
 		o.ObserveInt64(u.limit, l.Count, with)
 		o.ObserveFloat64(u.utilization, utilization(l), with)

@@ -57,7 +57,7 @@ type silence struct {
 	// lastErr is the latest failure in it, if any.
 	lastErr error
 	// restarted says that the count has been restarted once for a new connection.
-	excused bool
+	restarted bool
 	// endCheck cancels diagnose. It is nil until diagnose is called.
 	endCheck context.CancelFunc
 }
@@ -73,13 +73,13 @@ func (b *breaker) tickLength() time.Duration { return b.timeout / ticksPerTimeou
 func (b *breaker) pause() time.Duration { return min(4*b.timeout, maxPause) }
 
 // openError returns the outage's error while requests must fail at once, and otherwise nil.
-func (b *breaker) refusal() error {
+func (b *breaker) openError() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.refusalLocked()
+	return b.openErrorLocked()
 }
 
-func (b *breaker) refusalLocked() error {
+func (b *breaker) openErrorLocked() error {
 	if b.outage != nil && time.Now().Before(b.probeAt) {
 		return b.outage
 	}
@@ -97,7 +97,7 @@ func (b *breaker) status() (time.Duration, error) {
 func (b *breaker) admit(r *request) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err := b.refusalLocked(); err != nil {
+	if err := b.openErrorLocked(); err != nil {
 		<-b.turns
 		return err
 	}
@@ -135,8 +135,8 @@ func (b *breaker) finish(r *request, err error) {
 func (b *breaker) connected() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.silence.excused {
-		b.silence.ticks, b.silence.excused = 0, true
+	if !b.silence.restarted {
+		b.silence.ticks, b.silence.restarted = 0, true
 	}
 }
 

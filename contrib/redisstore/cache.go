@@ -61,7 +61,7 @@ func (c *Cache) Get(ctx context.Context, key string) (value []byte, found bool, 
 // Set keeps value for ttl, or for a millisecond if that is longer. The key goes to Redis as it is.
 // A [cache.Cache] passes a hash, so its keys reveal no credential.
 func (c *Cache) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
-	if err := c.reads.refusal(); err != nil {
+	if err := c.reads.openError(); err != nil {
 		return err
 	}
 	copied := string(value) // The request may outlive Set.

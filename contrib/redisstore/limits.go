@@ -101,7 +101,7 @@ func (l *Limits) charges(claims []quota.Claim) ([]charge, error) {
 // reportLoss returns any unreported loss in place of grants. It does not if the call has to wait,
 // because an error would let the call through.
 func (l *Limits) reportLoss(grants []quota.Grant) ([]quota.Grant, error) {
-	if l.loss.Load() != nil && !refused(grants) {
+	if l.loss.Load() != nil && !mustWait(grants) {
 		if loss := l.loss.Swap(nil); loss != nil {
 			return nil, *loss
 		}
@@ -109,7 +109,7 @@ func (l *Limits) reportLoss(grants []quota.Grant) ([]quota.Grant, error) {
 	return grants, nil
 }
 
-func refused(grants []quota.Grant) bool {
+func mustWait(grants []quota.Grant) bool {
 	return slices.ContainsFunc(grants, func(g quota.Grant) bool { return g.Wait > 0 })
 }
 

@@ -67,10 +67,8 @@ func (s *script) run(ctx context.Context, id string, charges []charge) (grants [
 	}
 
 	grants = make([]quota.Grant, n)
-	for i := range grants {
-		grants[i] = quota.Grant{Wait: time.Duration(reply[2*i]) * time.Microsecond, Used: reply[2*i+1]}
-	}
 	for i, c := range charges {
+		grants[i] = quota.Grant{Wait: time.Duration(reply[2*i]) * time.Microsecond, Used: reply[2*i+1]}
 		// A limit that refused is known to stay this full only until the wait ends.
 		s.backup.save(c.key, sent, grants[i], min(cmp.Or(grants[i].Wait, c.Window), c.Window))
 	}

@@ -57,7 +57,7 @@ type waiter struct {
 // the request goes on, because its outcome tells later callers whether Redis is down.
 func send[T any](ctx context.Context, s *sender, w waiter, command func(context.Context) (T, error)) (T, error) {
 	var none, value T
-	if err := cmp.Or(ctx.Err(), s.refusal()); err != nil {
+	if err := cmp.Or(ctx.Err(), s.openError()); err != nil {
 		return none, err
 	}
 	select {

@@ -17,12 +17,12 @@ const (
 	// timeout ends a refresh that hangs, so that later calls can start another.
 	timeout = time.Minute
 	// reuseFor is how long after a refresh ends that attempts sent before it can still join it.
-	fresh = time.Minute
+	reuseFor = time.Minute
 	// Once more than freeFailures refreshes have failed in a row, calls get the last one's result without a
 	// new refresh. That lasts for a backoff, which doubles from firstBackoff to maxBackoff.
 	freeFailures = 2
-	firstRest    = 250 * time.Millisecond
-	maxRest      = 10 * time.Second
+	firstBackoff = 250 * time.Millisecond
+	maxBackoff   = 10 * time.Second
 	// sweepEvery is how many refreshes pass between sweeps of the old ones.
 	sweepEvery = 1024
 )
@@ -76,9 +76,9 @@ func (g *Group) Join(ctx context.Context, r Rejection, refresh func(context.Cont
 	key := maphash.String(g.seed, r.Account)
 	last := g.latest[key]
 	switch {
-	case last.follows(r.SentAfter) || last.resting():
+	case last.covers(r.SentAfter) || last.backingOff():
 		return last, true
-	case !r.Own && g.newest.follows(r.SentAfter):
+	case !r.Own && g.newest.covers(r.SentAfter):
 		return g.newest, false
 	}
 	run = &Run{done: make(chan struct{})}
@@ -92,14 +92,14 @@ func (g *Group) Join(ctx context.Context, r Rejection, refresh func(context.Cont
 
 // covers reports whether r is running or ended after the attempt was sent, and so may replace the
 // credential that the attempt carried. r may be nil.
-func (r *Run) follows(sentAfter uint64) bool {
-	return r != nil && (r.number == 0 || r.number > sentAfter && time.Since(r.endedAt) < fresh)
+func (r *Run) covers(sentAfter uint64) bool {
+	return r != nil && (r.number == 0 || r.number > sentAfter && time.Since(r.endedAt) < reuseFor)
 }
 
-func (r *Run) resting() bool {
+func (r *Run) backingOff() bool {
 	const maxDoublings = 10
 	return r != nil && r.failed.Load() && r.failedBefore >= freeFailures &&
-		time.Since(r.endedAt) < min(firstRest<<min(r.failedBefore-freeFailures, maxDoublings), maxRest)
+		time.Since(r.endedAt) < min(firstBackoff<<min(r.failedBefore-freeFailures, maxDoublings), maxBackoff)
 }
 
 // run lets the previous refresh end first, as a refresh token may be good only once.
@@ -131,7 +131,7 @@ func (g *Group) end(run *Run, err error) {
 	run.failed.Store(err != nil)
 	close(run.done)
 	if run.number%sweepEvery == 0 {
-		maps.DeleteFunc(g.latest, func(_ uint64, old *Run) bool { return !old.follows(0) })
+		maps.DeleteFunc(g.latest, func(_ uint64, old *Run) bool { return !old.covers(0) })
 	}
 }
 
