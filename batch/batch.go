@@ -3,21 +3,23 @@
 //	docs := batch.New(20, func(ctx context.Context, names []string) ([]Doc, error) { ... })
 //	doc, err := docs.Get(ctx, name)
 //
-// It never retries, so fetch through a client that does. It keeps no values either; package cache
-// does that.
+// It never retries, so fetch through a client that does. It keeps no values either; for that, put
+// package cache in front. A cache's load joins only a key that is still queued, so it never gets a
+// value from before a Drop.
 //
 // # When a batch fails
 //
 // Many APIs fail a whole batch because of one bad key. So after NOT_FOUND or INVALID_ARGUMENT, a
 // Batcher fetches parts of the batch until it has found that key, and only that key's callers get
-// the error. For one bad key in 20 this takes at most 9 requests, or 2 with [Culprit]. Any other
-// error goes to all of the batch's callers.
+// the error. In a batch of 20, one bad key costs at most 9 requests, or 2 with [Culprit]. Many bad
+// keys cost up to about 35, and so does a NOT_FOUND caused by a wrong URL. Any other error goes to
+// all of the batch's callers.
 //
 // INVALID_ARGUMENT may also mean that the request is wrong whatever its keys, as with a bad field
-// mask. The Batcher concludes that, and fails the whole batch, if four single keys fail with the
-// same text as the batch did and the last of them is known to be valid. If it knows no valid key
-// yet, it tries more single keys, but wastes at most 16 such requests in its life. After that, four
-// invalid keys can fail the valid ones in their batch.
+// mask. The Batcher fails the whole batch if four single keys fail with exactly the batch's error
+// text, and the last of them is known to be valid. If it knows no valid key yet, it tries more
+// single keys, but wastes at most 16 such requests in its life. After that, four invalid keys can
+// fail the valid ones in their batch.
 package batch
 
 import (
@@ -72,8 +74,9 @@ type Result[V any] struct {
 // for each key, in their order. It must only read, because a key may be fetched more than once. If
 // size or fetch is invalid, every Get returns an error that says so.
 //
-// fetch should not reorder keys, so sort a copy. If it sorts them in place, each batch is fetched
-// twice. If the Batcher still can't match values to keys, the batch fails.
+// fetch should not change keys, so work on a copy. Otherwise the Batcher makes extra requests to
+// match values to keys: it fetches each batch twice if they are sorted, and each key alone if some
+// become equal. If it still can't match them, the batch fails.
 //
 // fetch's context is cancelled when every caller has left. It has no deadline, and unless you use
 // [Partition] it has none of the callers' values, such as credentials.

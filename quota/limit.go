@@ -8,6 +8,8 @@ import "time"
 //
 // Calls wait their turn, in order. A call fails at once, with the reason retry.Limited, if its turn
 // would come after its deadline, or if a spent limit takes longer than MaxStatedWait to refill.
+// An attempt is charged to all of its limits at the moment that it is sent, so a call that is
+// cancelled while it waits has spent nothing.
 type Limit struct {
 	// Name appears in errors, logs and usage, and must be unique. The default describes the limit,
 	// and so changes with it. Set Name if you use a [Store]: processes share the limits that have
@@ -30,5 +32,8 @@ type Limit struct {
 	// InFlight is how many of this process's attempts may be waiting for their answer to start. The
 	// default is no cap. Open streams, bodies being read and calls nested in an attempt under the
 	// same cap don't count.
+	//
+	// If calls nested under two caps would wait for each other for ever, one goes over its cap. A
+	// Retrier can't do that for another's caps, so nest calls across Retriers in one order only.
 	InFlight int
 }

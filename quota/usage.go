@@ -24,7 +24,8 @@ type Usage struct {
 
 // TargetUsage counts the calls to one target since the Retrier was made.
 type TargetUsage struct {
-	// Name is the host or the retry.Key. It is empty for functions without a key.
+	// Name is the host or the retry.Key. It is empty for functions without a key. A name of over
+	// 272 bytes is cut short and ends in a hash.
 	Name string
 	// Calls counts calls, and Attempts all of their attempts, first ones included.
 	Calls    int64

@@ -9,6 +9,26 @@
 //
 // Give r to package grpcinterceptor. If gRPC also gets the service config, as from its resolver,
 // dial with grpc.WithDisableRetry so that the two don't both retry.
+//
+// # Differences from grpc-go
+//
+// A call makes the attempts that grpc-go's own retry would, with waits in the same bounds, except that it:
+//
+//   - retries a failure that follows a header, if the caller has not seen that header;
+//   - returns at once if the next wait would pass the deadline or MaxStatedWait;
+//   - takes pushback and RetryInfo as the least wait, and backs off for longer if that is due;
+//   - stops on a listed code that no retry can fix, such as a daily quota or a bad certificate;
+//   - makes one attempt while it serves a request that is itself a retry;
+//   - leaves attempts that were never sent out of grpc-previous-rpc-attempts;
+//   - is held with other calls while the server keeps failing;
+//   - does not replay stream messages that are not protocol buffers.
+//
+// For retryThrottling, a stream succeeds at its first message. A failure that rules out a retry
+// takes a token only if it is UNAVAILABLE or RESOURCE_EXHAUSTED.
+//
+// grpc-go ignores hedgingPolicy. Here it follows A6, except that hedges are capped (see
+// [retry.Config.HedgeAfter]), streams are only retried, and a non-fatal failure does not bring the
+// next hedge forward while another attempt is running.
 package serviceconfig
 
 import (
@@ -53,6 +73,14 @@ const (
 //
 // Parse sets Classify so that codes mean what they do in gRPC: a proxy's bare 429 is UNAVAILABLE,
 // and a reset stream is INTERNAL. If you replace Classify, call it from your own.
+//
+// Parse leaves other fields, such as waitForReady, to gRPC. An unknown field is an error only inside a
+// name, or if it looks like a typo. Four forms in Google's files are read as their authors meant them:
+//
+//   - A retryPolicy with no maxAttempts retries until the timeout, or 5 attempts if there is none.
+//   - An empty retryableStatusCodes means no retries.
+//   - A timeout of "0s" means no timeout.
+//   - Space around a name is dropped.
 func Parse(data []byte) (retry.Config, error) {
 	parsed := parseJSON(data)
 	root := object(required(parsed), "methodConfig", "retryThrottling")

@@ -23,13 +23,17 @@ import (
 )
 
 // Handler returns a handler that shows [retry.Retrier.Usage], at whatever path you mount it. It
-// answers GET and HEAD with a page that updates itself every 2 s. The page shows 20 rows of each
-// table, or all of them with ?all. With ?format=json, or an Accept header that prefers JSON, it
-// answers with every row as JSON.
+// answers GET and HEAD with a page that updates itself every 2 s, and shows 20 rows of each table,
+// or all of them with ?all. The page loads nothing from elsewhere and can't be put in a frame. If r
+// is nil, it says that nothing is counted.
 //
-// Both forms mask what looks like a secret in a name: a URL's password and query, the value after
-// "token=" and the like, and long random strings. A short secret used as a retry.Key does show. If
-// r is nil, the page says that nothing is counted.
+// With ?format=json, or an Accept header that prefers JSON, the answer is an object with the keys
+// time, totals, waits, holds, quotas and targets. It has every row, and leaves out what is not
+// known. Durations are rounded strings that [time.ParseDuration] reads.
+//
+// Both forms cut a name to 120 characters and mask what looks like a secret in it: a URL's user,
+// password, query and fragment, random parts of a path, the value after "token=" and the like, and
+// all but the start of a long random string. A short secret used as a retry.Key does show.
 func Handler(r *retry.Retrier) http.Handler { return newHandler(r) }
 
 type handler struct {

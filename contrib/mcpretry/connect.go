@@ -4,15 +4,17 @@
 //	session, err := mcpretry.Connect(ctx, client, &mcp.StreamableClientTransport{Endpoint: url})
 //	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "search"})
 //
-// A failure then affects only the call that met it, and if the server forgets the session, a new
-// one is opened for you.
+// A failure then affects only the call that met it.
 //
 // # Retries
 //
 // Reads, lists and prompts are idempotent, and so are tools annotated as read-only or idempotent.
-// Any other tool call is retried only on proof that it did not run, such as a rate limit. The first
-// tool call lists the tools to learn their annotations, and waits up to 5 s for that. A
-// [retry.Rule] or [retry.Idempotent] overrides an annotation.
+// Any other tool call is retried only on proof that it did not run, such as a rate limit. A
+// [retry.Rule] or [retry.Idempotent] overrides an annotation. Each attempt has a new request id.
+//
+// To learn the annotations, the first tool call lists the tools unless you have. It waits for that
+// up to 5 s, or a tenth of its time, and prompts no login. The annotations last until the tools are
+// listed again, the server announces a change, or the session is replaced.
 //
 // A Rule names a tool as "/tools/call/search", and any other call by its MCP method, as in
 // "/resources/read".
@@ -21,7 +23,25 @@
 //
 // By default a first attempt may take 30 s. A retry after a timeout may take 60 s, and so may a
 // call that can't be repeated. To change those, set AttemptTimeout and MaxAttemptTimeout in the
-// Retrier's Config. Each progress notification restarts the timeout, up to [WithProgressLimit].
+// Retrier's Config. Each progress notification restarts the timeout, and it is paused while the
+// server waits for the user's answer or login, all within [WithProgressLimit].
+//
+// An attempt that times out is cancelled on the server. Under the 2026 revision of MCP, the SDK's
+// server passes that on to the tool only if it sets PropagateRequestCancellation.
+//
+// # Sessions and streams
+//
+// If an HTTP server forgets the session, one new handshake serves all callers, and restores the log
+// level and the subscriptions. It keeps the revision that was first agreed.
+//
+// A reply stream that breaks is resumed if its events have ids, so the tool does not run again. The
+// transport's MaxRetries bounds the tries that bring nothing new. Notification streams are reopened
+// for as long as the session lasts. They don't count toward declared limits, and nor do
+// cancellations or answers to the server.
+//
+// If a stdio server stops reading, one write blocks until it reads again or the session is closed,
+// and later calls time out unsent. If you wrap the transport, every write that began before the
+// first timeout blocks in that way.
 package mcpretry
 
 import (
@@ -85,6 +105,9 @@ func WithProgressLimit(limit time.Duration, tools ...string) Option {
 //
 // Cancelling ctx stops Connect, but does not end a session that it has returned. The values of ctx
 // also reach the requests that the session makes by itself, such as a later handshake.
+//
+// If server/discover keeps meeting a temporary failure, Connect fails, and does not settle for an older
+// revision. On any transport but streamable HTTP, it takes 3 s of silence to mean an older server.
 func Connect(ctx context.Context, client *mcp.Client, transport mcp.Transport, opts ...Option) (*Session, error) {
 	o, err := newOptions(opts)
 	switch {

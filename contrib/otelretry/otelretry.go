@@ -58,6 +58,13 @@ type observable interface {
 
 // New is [retry.New] for a Retrier that reports to OpenTelemetry. cfg.OnEvent is still called, and the
 // reports go on after [retry.Retrier.Update]. The metrics about the LimitStore exist only if cfg has one.
+//
+// A stream or download that breaks after it has begun counts as a success, and then as a retry or a
+// give-up. A backoff is recorded in full when it starts.
+//
+// Each retry adds an event named "retry" to the span in the call's context. Its attributes are
+// retry.target, retry.protocol, error.type, http.response.status_code, retry.attempt.number and
+// retry.wait.duration.
 func New(cfg retry.Config, opts ...Option) (*retry.Retrier, error) {
 	m := newMeter(opts)
 	targets := newLabels(m.maxTargets)

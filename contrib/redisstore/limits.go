@@ -25,9 +25,11 @@ const (
 
 // Limits counts the use of declared limits in Redis. Set it as the LimitStore of a retry.Config.
 // Processes with the same namespace share the limits that have the same Name and Per. InFlight caps
-// are not shared. Each attempt costs one round trip, however many limits apply.
+// are not shared. A Limits is safe for concurrent use and needs no closing.
 //
-// A Limits is safe for concurrent use and needs no closing.
+// Each attempt costs one round trip, however many limits apply. If go-redis sends a request again,
+// it is charged only once, unless 16 others were charged in between. A second charge slows the
+// processes down, but can't take them over the limit.
 type Limits struct {
 	sender *sender
 	script *script

@@ -20,6 +20,16 @@
 // # Keys
 //
 // Every key expires, and starts with "retry:v1:", where 1 is the version of the format.
+//
+// # The client's connections
+//
+// A store has up to 32 requests in progress, and queues the rest. If other commands fill the
+// client's pool, the store briefly opens one more connection to see whether Redis answers. That
+// needs a *redis.Client, a type that embeds one, or a *redis.ClusterClient. Behind any other
+// wrapper, a pool that stays full looks like an outage.
+//
+// With Cluster or a wrapper, an abandoned request keeps its goroutine and connection until the client's
+// ReadTimeout. With a plain or Sentinel client, a cancelled call may wait out the store's timeout.
 package redisstore
 
 import (
@@ -45,8 +55,12 @@ type config struct {
 }
 
 // WithTimeout sets how long Redis may answer nothing before calls go on without it, up to an hour.
-// The default, also chosen by 0, is 250 ms for limits and 500 ms for a cache, whose values may be
-// large. Raise it if Redis is more than about 100 ms away.
+// The default, also chosen by 0, is 250 ms for limits and 500 ms for a cache. Time in which the
+// process is paused does not count, and refused connections end the wait after a fifth of it.
+//
+// Raise it if Redis is more than about 100 ms away. A call with a deadline still goes on once Redis
+// has been silent for 250 ms and for half of the call's time. For large cached values, raise
+// cache.StoreTimeout too.
 func WithTimeout(d time.Duration) Option {
 	return func(c *config) { c.timeout = d }
 }
