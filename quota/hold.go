@@ -19,12 +19,13 @@ package quota
 type HoldMode uint8
 
 const (
-	// HoldWait, the default, makes calls wait while one at a time is sent as a probe. After a
-	// success it lets the rest go, at a pace that the server can take.
+	// HoldWait is the default. Calls wait while one at a time is sent as a probe. After a success
+	// the rest follow, at a pace that the server can take. A call gives up, with the reason
+	// retry.Held, if nothing succeeds for as long as its own retries would have lasted.
 	//
-	// Unless the server is timing out, a call is not held during the last 10 s before its deadline,
-	// or the last half of its time if that is longer. It gives up, with the reason retry.Held, if
-	// nothing succeeds for as long as its own retries would have lasted.
+	// The hold leaves a call the last 10 s before its deadline, or the last half of its time if
+	// that is longer. In that time a first attempt goes at once, and a retry goes once a call like
+	// it has succeeded. The exception is a server that is timing out.
 	HoldWait HoldMode = iota
 	// HoldFailFast fails calls at once, as a circuit breaker does, however much time they have. A
 	// call waits only when the server may be back, and then for at most 250 ms.
