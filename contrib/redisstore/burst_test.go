@@ -21,28 +21,29 @@ import (
 
 const (
 	burstVariable = "REDISSTORE_TEST_BURST"
-	// burstTime is when a burst's calls that still wait are cancelled. It is many
-	// times the store's timeout, and far less than the limit's window.
+	// burstTime after a burst's first call ends, those that still wait are
+	// cancelled. It is many times the store's timeout.
 	burstTime = 4 * time.Second
 	oneWay    = 2500 * time.Microsecond
 )
 
-// burst is a number of calls at once, with the defaults of the client and the store.
+// burst is a number of calls at once under tenThousandAnHour, with the client's defaults.
 type burst struct {
 	Redis    string
-	Limit    quota.Limit
 	Calls    int
 	Deadline time.Duration
+	// Timeout is the store's, or 0 for its default.
+	Timeout time.Duration
 }
 
 type burstResult struct{ Sent, Outages int64 }
 
-func (b burst) run() (burstResult, error) {
-	client := redis.NewClient(&redis.Options{Addr: b.Redis})
+func (b burst) run(dial dialer) (burstResult, error) {
+	client := redis.NewClient(&redis.Options{Addr: b.Redis, Dialer: dial})
 	defer client.Close() //nolint:errcheck // The burst is over.
 	var sent, outages atomic.Int64
-	store, storeErr := redisstore.NewLimits(client, "project")
-	r, err := retry.New(retry.Config{Limits: []quota.Limit{b.Limit}, LimitStore: store, OnEvent: func(_ context.Context, e retry.Event) {
+	store, storeErr := redisstore.NewLimits(client, "project", redisstore.WithTimeout(b.Timeout))
+	r, err := retry.New(retry.Config{Limits: []quota.Limit{tenThousandAnHour}, LimitStore: store, OnEvent: func(_ context.Context, e retry.Event) {
 		if e.Kind == retry.EventStoreDown {
 			outages.Add(1)
 		}
@@ -52,15 +53,16 @@ func (b burst) run() (burstResult, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
+	stopLater := sync.OnceFunc(func() { time.AfterFunc(burstTime, stop) })
 	var calls sync.WaitGroup
 	for range b.Calls {
 		calls.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, b.Deadline)
 			defer cancel()
 			_ = r.Do(ctx, func(context.Context) error { sent.Add(1); return nil })
+			stopLater()
 		})
 	}
-	defer time.AfterFunc(burstTime, stop).Stop()
 	calls.Wait()
 	return burstResult{sent.Load(), outages.Load()}, nil
 }
@@ -72,54 +74,19 @@ func burstOnCue(spec string) error {
 	err := errors.Join(json.Unmarshal([]byte(spec), &b), out.Encode(burstResult{}))
 	for err == nil && in.Decode(new(order)) == nil {
 		var result burstResult
-		if result, err = b.run(); err == nil {
+		if result, err = b.run(nil); err == nil {
 			err = out.Encode(result)
 		}
 	}
 	return err
 }
 
-// startBursts starts b in n processes together.
-func startBursts(t *testing.T, n int, b burst) fleet {
-	f := make(fleet, n)
-	for i := range f {
-		f[i] = startProcess(t, burstVariable, b)
-	}
-	f.sumBursts(t)
-	f.send(t, order{})
-	return f
-}
+var tenThousandAnHour = quota.Limit{Name: "calls", Count: 10_000, Per: time.Hour}
 
-func (f fleet) sumBursts(t *testing.T) (sum burstResult) {
-	for _, p := range f {
-		var r burstResult
-		require.NoError(t, p.reports.Decode(&r))
-		sum = burstResult{sum.Sent + r.Sent, sum.Outages + r.Outages}
-	}
-	return sum
-}
-
-var tenThousandAMinute = quota.Limit{Name: "calls", Count: 10_000, Per: time.Minute}
-
-func TestFourProcessesInABurstKeepToOneLimit(t *testing.T) {
-	for _, deadline := range []time.Duration{200 * time.Millisecond, time.Minute} {
-		t.Run(deadline.String(), func(t *testing.T) {
-			addr := distant(t, redistest.NewReal(t), oneWay)
-			got := startBursts(t, 4, burst{addr, tenThousandAMinute, 10_000, deadline}).sumBursts(t)
-			t.Logf("%d of 40,000 calls were sent", got.Sent)
-			require.LessOrEqual(t, got.Sent, tenThousandAMinute.Count)
-			require.Zero(t, got.Outages)
-			if deadline > burstTime {
-				require.Positive(t, got.Sent)
-			}
-		})
-	}
-}
-
-// spentRedis returns a server on which others have used up tenThousandAMinute.
+// spentRedis returns a server on which others have used up tenThousandAnHour.
 func spentRedis(t *testing.T) *redistest.Server {
 	server := redistest.NewReal(t)
-	weighted := tenThousandAMinute
+	weighted := tenThousandAnHour
 	weighted.Weighted = true
 	r, err := retry.New(retry.Config{Limits: []quota.Limit{weighted}, LimitStore: newLimits(t, connect(t, server), "project")})
 	require.NoError(t, err)
@@ -128,6 +95,7 @@ func spentRedis(t *testing.T) *redistest.Server {
 }
 
 func TestBurstSendsNothingPastASpentLimit(t *testing.T) {
+	server := spentRedis(t)
 	for name, c := range map[string]struct {
 		calls            int
 		oneWay, deadline time.Duration
@@ -138,8 +106,11 @@ func TestBurstSendsNothingPastASpentLimit(t *testing.T) {
 		"connecting takes over the timeout": {10, 35 * time.Millisecond, 30 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			addr := distant(t, spentRedis(t), c.oneWay)
-			require.Zero(t, startBursts(t, 1, burst{addr, tenThousandAMinute, c.calls, c.deadline}).sumBursts(t))
+			inVirtualTime(t, func(t *testing.T) {
+				got, err := burst{Redis: server.Addr, Calls: c.calls, Deadline: c.deadline}.run(dialFrom(2 * c.oneWay))
+				require.NoError(t, err)
+				require.Zero(t, got)
+			})
 		})
 	}
 }

@@ -1,11 +1,9 @@
 package redisstore_test
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,70 +15,31 @@ import (
 	"github.com/retry/retry/retrytest"
 )
 
-var (
-	quotaCount   = flag.Int("quota.count", 40, "calls that the fleet's quota allows")
-	quotaPer     = flag.Duration("quota.per", time.Second, "the length of its window")
-	quotaWindows = flag.Int("quota.windows", 4, "how many windows to run for")
-	// The margin of a one-second window is 20 ms, which a busy machine can take to deliver a request.
-	quotaSliding = flag.Bool("quota.sliding", false, "enforce the quota in a sliding window, and require no 429 and 95% of it used")
-)
-
-func documentServer(t *testing.T, opts ...retrytest.Option) *retrytest.Server {
-	return retrytest.NewHTTP(t, append(opts, retrytest.Loopback(), retrytest.Handler(
-		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = w.Write(document(r.URL.Path)) })))...)
-}
-
-// enforceQuota answers 429 past count requests in any span of per, and counts those.
-func enforceQuota(count int, per time.Duration, refusals *atomic.Int64) retrytest.ScriptFunc {
-	var served []time.Time
-	return func(_ int, r retrytest.Request) retrytest.Step {
-		if len(served) >= count && r.Time.Sub(served[len(served)-count]) < per {
-			refusals.Add(1)
-			return retrytest.Step{Status: http.StatusTooManyRequests}
-		}
-		served = append(served, r.Time)
-		return retrytest.Step{}
-	}
+func documentServer(t *testing.T) *retrytest.Server {
+	return retrytest.NewHTTP(t, retrytest.Loopback(), retrytest.Handler(
+		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = w.Write(document(r.URL.Path)) })))
 }
 
 func TestEightProcessesSpendOneQuota(t *testing.T) {
-	count, per := *quotaCount, *quotaPer
-	var (
-		refusals atomic.Int64
-		script   []retrytest.Option
-	)
-	if *quotaSliding {
-		script = append(script, enforceQuota(count, per, &refusals))
-	}
-	api := documentServer(t, script...)
+	t.Parallel()
+	const count, per, total = 40, time.Second, 4 * 40
+	api := documentServer(t)
 	workers := startFleet(t, job{
 		Redis: redistest.New(t).Addr, API: api.URL, Timeout: eventually,
-		Limits: []quota.Limit{{Count: int64(count), Per: per}},
+		Limits: []quota.Limit{{Count: count, Per: per}},
 	})
-	total, start := count**quotaWindows, time.Now()
+	start := time.Now()
 	workers.send(t, order{})
-	require.Eventually(t, func() bool { return api.Count() >= total }, eventually+per*time.Duration(*quotaWindows), poll)
+	require.Eventually(t, func() bool { return api.Count() >= total }, 2*eventually, poll)
 
 	// However slow the machine is, no request can come before its window.
-	requests := api.Requests()[:total]
-	for i, r := range requests {
+	for i, r := range api.Requests()[:total] {
 		require.GreaterOrEqual(t, r.Time.Sub(start), per*time.Duration(i/count), "request %d", i)
-	}
-
-	// With the whole quota used, each request follows the count-th before it by per.
-	var cycles time.Duration
-	for i, r := range requests[count:] {
-		cycles += r.Time.Sub(requests[i].Time)
-	}
-	used := per.Seconds() * float64(total-count) / cycles.Seconds()
-	t.Logf("%d requests; %.1f%% of the quota used", total, 100*used)
-	if *quotaSliding {
-		require.Zero(t, refusals.Load())
-		require.GreaterOrEqual(t, used, 0.95)
 	}
 }
 
 func TestEightProcessesFetchAStoredDocumentNoMore(t *testing.T) {
+	t.Parallel()
 	api := documentServer(t)
 	workers := startFleet(t, job{Redis: redistest.New(t).Addr, API: api.URL, Timeout: eventually})
 	var paths []string

@@ -39,16 +39,22 @@ func TestTakesAllClaimsOrNone(t *testing.T) {
 }
 
 func TestRoomReturnsOnRedisClock(t *testing.T) {
+	t.Parallel()
 	store := newLimits(t, connect(t, redistest.New(t)), "project")
 	claim := quota.Claim{Name: "calls", Count: 1, Cost: 1, Window: 200 * time.Millisecond}
-	start := time.Now()
-	take(t, store, claim)
-	// A busy machine may have let the window pass already.
-	if wait := take(t, store, claim)[0].Wait; wait > 0 {
-		time.Sleep(wait + time.Millisecond)
-		require.Equal(t, []quota.Grant{{Used: 1}}, take(t, store, claim))
+	var granted time.Time
+	// On a busy machine a window may pass between two requests, so it asks until one is refused.
+	for start := time.Now(); ; {
+		asked := time.Now()
+		if wait := take(t, store, claim)[0].Wait; wait > 0 {
+			time.Sleep(wait + time.Millisecond)
+			break
+		}
+		granted = asked
+		require.Less(t, time.Since(start), eventually, "no request was refused")
 	}
-	require.GreaterOrEqual(t, time.Since(start), claim.Window)
+	require.Equal(t, []quota.Grant{{Used: 1}}, take(t, store, claim))
+	require.GreaterOrEqual(t, time.Since(granted), claim.Window)
 }
 
 // ledger is the exact history of a limit.
@@ -65,6 +71,7 @@ func (l *ledger) since(from time.Duration) (sum int64) {
 }
 
 func TestNoWindowIsExceededAndNoWaitIsNeedless(t *testing.T) {
+	t.Parallel()
 	client := connect(t, redistest.New(t))
 	setClock := steppedClock(t, client)
 	store := newLimits(t, client, "project")
@@ -111,6 +118,7 @@ func TestNoWindowIsExceededAndNoWaitIsNeedless(t *testing.T) {
 }
 
 func TestMemoryIsBoundedWhateverTheCount(t *testing.T) {
+	t.Parallel()
 	client := connect(t, redistest.New(t))
 	setClock := steppedClock(t, client)
 	store := newLimits(t, client, "project")

@@ -36,6 +36,7 @@ func passes(t *testing.T, store quota.Store) bool {
 }
 
 func TestLimitHoldsWhileTheCacheFillsRedis(t *testing.T) {
+	t.Parallel()
 	for _, policy := range []string{"volatile-ttl", "volatile-lru", "volatile-random", "allkeys-lfu", "allkeys-random"} {
 		t.Run(policy, func(t *testing.T) {
 			client, fill := crowded(t, policy)
@@ -51,6 +52,7 @@ func TestLimitHoldsWhileTheCacheFillsRedis(t *testing.T) {
 }
 
 func TestLimitOutlastsCachedValuesWhereTheSoonestToExpireAreEvicted(t *testing.T) {
+	t.Parallel()
 	client, fill := crowded(t, "volatile-ttl")
 	passed := 0
 	for range 20 {

@@ -20,6 +20,7 @@ import (
 	"github.com/retry/retry/contrib/redisstore"
 	"github.com/retry/retry/contrib/redisstore/redistest"
 	"github.com/retry/retry/quota"
+	"github.com/retry/retry/retrytest"
 )
 
 const (
@@ -75,6 +76,7 @@ func (c *caller) awaitSharing(t *testing.T) {
 type opaque struct{ redis.UniversalClient }
 
 func TestFrozenRedisDelaysCallsBrieflyWhateverTheClient(t *testing.T) {
+	t.Parallel()
 	for name, dial := range map[string]func(*testing.T, *redistest.Server) redis.UniversalClient{
 		"default": func(t *testing.T, s *redistest.Server) redis.UniversalClient { return connect(t, s) },
 		"wrapped": func(t *testing.T, s *redistest.Server) redis.UniversalClient { return opaque{connect(t, s)} },
@@ -119,16 +121,22 @@ func TestFrozenRedisDelaysCallsBrieflyWhateverTheClient(t *testing.T) {
 }
 
 func TestFrozenRedisLeavesTimeForACallWithAShortDeadline(t *testing.T) {
-	t.Parallel()
-	server := redistest.New(t)
-	c := newCaller(t, newLimits(t, connect(t, server), "project"), 10)
-	freeze(t, server)
-	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
-	defer cancel()
-	require.NoError(t, c.call(ctx))
+	inVirtualTime(t, func(t *testing.T) {
+		var network retrytest.Network
+		frozen, err := network.Listen("127.0.0.1:6379")
+		require.NoError(t, err)
+		client := closing(t, redis.NewClient(&redis.Options{Addr: frozen.Addr().String(), Dialer: network.DialContext, ReadTimeout: clientTimeout}))
+		c := newCaller(t, newLimits(t, client, "project"), 10)
+		ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
+		defer cancel()
+		start := time.Now()
+		require.NoError(t, c.call(ctx))
+		require.Less(t, time.Since(start), 5*time.Second)
+	})
 }
 
 func TestFrozenRedisIsNoticedWhenEveryCallerIsInAHurry(t *testing.T) {
+	t.Parallel()
 	server := redistest.New(t)
 	c := newCaller(t, newLimits(t, connect(t, server), "project", defaultTimeout), 1e6)
 	c.awaitSharing(t)

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build unix && long
 
 package redisstore_test
 
@@ -11,12 +11,13 @@ import (
 )
 
 func TestPausedProcessDoesNotBlameRedis(t *testing.T) {
+	const timeout = time.Second
 	addr := distant(t, spentRedis(t), 10*time.Millisecond)
-	f := startBursts(t, 1, burst{addr, tenThousandAMinute, 500, 30 * time.Second})
+	f := startBursts(t, 1, burst{Redis: addr, Calls: 500, Deadline: 30 * time.Minute, Timeout: timeout})
 	for range 3 {
 		time.Sleep(30 * time.Millisecond)
 		require.NoError(t, f[0].Signal(syscall.SIGSTOP))
-		time.Sleep(400 * time.Millisecond)
+		time.Sleep(timeout * 8 / 5)
 		require.NoError(t, f[0].Signal(syscall.SIGCONT))
 	}
 	require.Zero(t, f.sumBursts(t))

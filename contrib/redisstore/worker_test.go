@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -43,6 +44,10 @@ func TestMain(m *testing.M) {
 			log.Fatal(err)
 		}
 		return
+	}
+	// The parallel tests mostly wait, so more of them than there are CPUs can run at once.
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		log.Fatal(err)
 	}
 	m.Run()
 }
