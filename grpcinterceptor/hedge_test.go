@@ -93,8 +93,8 @@ func TestHedgingCutsTheTailForLittleLoad(t *testing.T) {
 		})
 		p999 := took[len(took)*999/1000]
 		t.Logf("p99.9 %v with %.2f%% more requests", p999, 100*extra)
-		require.Less(t, p999, 50*time.Millisecond)
-		require.LessOrEqual(t, extra, 0.03)
+		require.LessOrEqual(t, p999, 30*time.Millisecond)
+		require.LessOrEqual(t, extra, 0.01)
 	})
 }
 
@@ -102,6 +102,6 @@ func TestHedgingIsCappedWhenEveryCallIsSlow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, extra := hedgeCalls(t, 1000, func() time.Duration { return time.Second })
 		t.Logf("%.2f%% more requests", 100*extra)
-		require.LessOrEqual(t, extra, 0.10)
+		require.LessOrEqual(t, extra, 0.085)
 	})
 }

@@ -64,8 +64,8 @@ func TestHedgingCutsTheTail(t *testing.T) {
 		}))
 		tail := hedgedLoad(t, server, calls)[calls*999/1000]
 		t.Logf("p99.9 %v, %d requests for %d calls", tail, server.Count(), calls)
-		require.Less(t, tail, 50*time.Millisecond)
-		require.LessOrEqual(t, server.Count(), calls*103/100)
+		require.LessOrEqual(t, tail, 30*time.Millisecond)
+		require.LessOrEqual(t, server.Count(), calls*101/100)
 	})
 }
 
@@ -75,7 +75,7 @@ func TestHedgingAddsLittleWhenEveryCallIsSlow(t *testing.T) {
 		server := serve(step{Delay: time.Second})
 		hedgedLoad(t, server, calls)
 		t.Logf("%d requests for %d calls", server.Count(), calls)
-		require.LessOrEqual(t, server.Count(), calls*110/100)
+		require.LessOrEqual(t, server.Count(), calls*1085/1000)
 	})
 }
 

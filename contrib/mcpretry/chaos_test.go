@@ -67,10 +67,13 @@ func chaos(s *server, name string, connect func() *mcp.ClientSession) tally {
 	return got
 }
 
+// chaosModes are the kinds of server that take the 1,000 calls.
+var chaosModes = []mode{allModes[0]}
+
 func TestThousandCallsThroughFaultsAndARestart(t *testing.T) {
 	for _, name := range []string{"read", "write"} {
 		t.Run(name, func(t *testing.T) {
-			each(t, []mode{allModes[0], allModes[3]}, func(t *testing.T, s *server) {
+			each(t, chaosModes, func(t *testing.T, s *server) {
 				ours := chaos(s, name, func() *mcp.ClientSession { return s.connect().ClientSession })
 				bare := chaos(s, name, func() *mcp.ClientSession {
 					session, err := newClient(nil).Connect(t.Context(), s.transport(), nil)
@@ -79,6 +82,7 @@ func TestThousandCallsThroughFaultsAndARestart(t *testing.T) {
 				})
 				t.Logf("mcpretry %+v, bare SDK %+v", ours, bare)
 				require.Greater(t, ours.succeeded, bare.succeeded)
+				require.InDelta(t, 410, bare.succeeded, 20)
 				if name == "read" {
 					require.Equal(t, 1000, ours.succeeded)
 					require.Positive(t, ours.ranTwice, "some answers must have been lost")

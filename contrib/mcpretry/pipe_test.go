@@ -155,7 +155,7 @@ func TestCommand(t *testing.T) {
 	}
 	child := exec.Command(os.Args[0], "-test.run=^TestCommand$")
 	child.Env = append(os.Environ(), serveStdio+"=1")
-	session, err := mcpretry.Connect(t.Context(), newClient(nil), &mcp.CommandTransport{Command: child})
+	session, err := mcpretry.Connect(t.Context(), newClient(nil), &mcp.CommandTransport{Command: child, TerminateDuration: time.Minute})
 	require.NoError(t, err)
 	works(t, session, "read")
 	require.NoError(t, session.Close())

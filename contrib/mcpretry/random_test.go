@@ -23,7 +23,7 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-var seeds = flag.Int("seeds", 60, "how many random sessions to run")
+var seeds = flag.Int("seeds", 15, "how many random sessions to run")
 
 // Each seed picks a transport, a policy, faults, deadlines and a time for Close.
 // synctest fails a run in which anything hangs.

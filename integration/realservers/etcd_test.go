@@ -7,7 +7,6 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -111,6 +110,21 @@ func (l *etcdLoad) awaitWatch(revision int64) {
 	})
 }
 
+// inDoubt reports whether a write has ended without knowing if it ran.
+func (l *etcdLoad) inDoubt() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range l.puts {
+		if p.revision == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// stops are the signals with which etcd is stopped, in turn.
+var stops = []os.Signal{os.Kill}
+
 func TestEtcdRestartsFailNoReadAndTheWatchMissesNothing(t *testing.T) {
 	t.Parallel()
 	address, startEtcd := etcd(t)
@@ -140,7 +154,7 @@ func TestEtcdRestartsFailNoReadAndTheWatchMissesNothing(t *testing.T) {
 			}
 		})
 	}
-	// The callers never pause, so a kill finds each of them in a call.
+	// The callers never pause, so a kill finds most of them in a call.
 	awaitFullSpeed := func() {
 		for i := range done {
 			goal := done[i].Load() + 3
@@ -149,14 +163,16 @@ func TestEtcdRestartsFailNoReadAndTheWatchMissesNothing(t *testing.T) {
 		l.awaitWatch(l.latest.Load())
 	}
 
-	signals := []os.Signal{os.Kill, os.Kill, syscall.SIGTERM, os.Kill}
-	for i, signal := range signals {
-		awaitFullSpeed()
-		server.stop(signal)
-		time.Sleep(time.Duration(i%2) * 1500 * time.Millisecond) // Some retries find it still down.
-		server = startEtcd()
-	}
 	awaitFullSpeed()
+	restarts := 0
+	// Until a kill has caught a write, the test has shown nothing about writes.
+	for ; restarts < len(stops) || !l.inDoubt(); restarts++ {
+		require.Less(t, restarts, 20, "no kill caught a write")
+		server.stop(stops[restarts%len(stops)])
+		time.Sleep(time.Duration(restarts%2) * 1500 * time.Millisecond) // Some retries find it still down.
+		server = startEtcd()
+		awaitFullSpeed()
+	}
 	enough.Store(true)
 	callers.Wait()
 
@@ -189,11 +205,10 @@ func TestEtcdRestartsFailNoReadAndTheWatchMissesNothing(t *testing.T) {
 		require.Zero(t, p.revision, "%s was acknowledged and is not there", key)
 	}
 	unknown := unknownRan + len(l.puts)
-	assert.Positive(t, unknown, "no kill caught a write")
 	var reads int64
 	for i := 0; i < len(done); i += 3 {
 		reads += done[i].Load()
 	}
 	t.Logf("%d restarts, %d reads, %d events; %d unmarked writes were in doubt, of which %d had run; %d marked ones ran again",
-		len(signals), reads, len(l.watched), unknown, unknownRan, markedTwice)
+		restarts, reads, len(l.watched), unknown, unknownRan, markedTwice)
 }

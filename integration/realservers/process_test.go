@@ -40,12 +40,12 @@ func program(t *testing.T, name, debianPackage string) string {
 // portsTried keeps parallel tests from picking a port whose server has yet to listen.
 var portsTried sync.Map
 
-// freeAddress picks a port below those that systems hand out by themselves, so
-// that no other socket is given it while its server is down.
+// freeAddress picks a port below those that systems hand out by themselves, and
+// below those of redistest, so that nothing else takes it while its server is down.
 func freeAddress(t *testing.T) (address string) {
 	t.Helper()
 	await(t, "a free port", func() bool {
-		address = "127.0.0.1:" + strconv.Itoa(10_000+rand.IntN(20_000))
+		address = "127.0.0.1:" + strconv.Itoa(10_000+rand.IntN(2000))
 		if _, tried := portsTried.LoadOrStore(address, true); tried {
 			return false
 		}

@@ -25,7 +25,7 @@ import (
 	"github.com/retry/retry/retrytest"
 )
 
-var chains = flag.Int("chains", 300, "how many random chains each property is tried on")
+var chains = flag.Int("chains", 100, "how many random chains each property is tried on")
 
 // fault is how a service fails a request.
 type fault int

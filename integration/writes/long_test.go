@@ -1,0 +1,5 @@
+//go:build long
+
+package writes_test
+
+func init() { *chains = 300 }
