@@ -21,11 +21,11 @@ func ExampleConfig_UnmarshalJSON() {
 	if err := json.Unmarshal(file, &cfg); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(cfg.MaxAttempts, cfg.AttemptTimeout, cfg.Limits[0].Per, cfg.Logger != nil)
+	fmt.Println(cfg.MaxAttempts, "attempts of", cfg.AttemptTimeout, "and", cfg.Limits[0].Count, "calls in", cfg.Limits[0].Per)
 
 	fmt.Println(json.Unmarshal([]byte(`{"rules": [{"methods": ["/v1/*"], "timeout": 30}]}`), &cfg))
 	// Output:
-	// 3 1.5s 1m0s true
+	// 3 attempts of 1.5s and 600 calls in 1m0s
 	// retry: rules[0].timeout is 30; it must be a duration with a unit, such as "250ms", "1.5s", "5m" or "24h"
 }
 

@@ -4,155 +4,87 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"log/slog"
 	"net/http"
 	"os"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/backoff"
-	"github.com/retry/retry/grpcinterceptor"
-	"github.com/retry/retry/httptransport"
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/retrytest"
 )
 
-func Example_dropIn() {
-	ctx, target := context.Background(), "localhost:50051"
-	creds := grpc.WithTransportCredentials(insecure.NewCredentials())
-	sync := func(context.Context) error { return nil }
+func ExampleDo() {
+	ctx := context.Background()
+	upload := func(ctx context.Context, name string) error {
+		if retry.Attempt(ctx) == 1 {
+			fmt.Println("the connection dropped")
+			return io.ErrUnexpectedEOF
+		}
+		fmt.Println("uploaded", name, "on attempt", retry.Attempt(ctx))
+		return nil
+	}
 
-	client := &http.Client{Transport: httptransport.New(nil)}
-
-	conn, err := grpc.NewClient(target, creds,
-		grpc.WithChainUnaryInterceptor(grpcinterceptor.Unary()),
-		grpc.WithChainStreamInterceptor(grpcinterceptor.Stream()))
+	err := retry.Do(ctx, func(ctx context.Context) error {
+		return upload(ctx, "report.pdf")
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
-
-	err = retry.Do(ctx, sync) // any func(context.Context) error
-
-	client.CloseIdleConnections()
-	fmt.Println(err, conn.Close())
-	// Output: <nil> <nil>
-}
-
-func ExampleDo() {
-	err := retry.Do(context.Background(), func(ctx context.Context) error {
-		fmt.Println("attempt", retry.Attempt(ctx))
-		if retry.Attempt(ctx) == 1 {
-			return errors.New("the connection dropped")
-		}
-		return nil
-	})
-	fmt.Println(err)
 	// Output:
-	// attempt 1
-	// attempt 2
-	// <nil>
+	// the connection dropped
+	// uploaded report.pdf on attempt 2
 }
 
 func ExampleNew() {
-	r, err := retry.New(retry.Config{MaxAttempts: 3, Backoff: backoff.Exponential{Initial: 10 * time.Millisecond}})
+	r, err := retry.New(retry.Config{
+		MaxAttempts:    3,
+		Backoff:        backoff.Exponential{Initial: 50 * time.Millisecond},
+		AttemptTimeout: 5 * time.Second,
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
+
 	err = r.Do(context.Background(), func(context.Context) error { return errors.New("the disk is busy") })
 	if e, ok := errors.AsType[*retry.Error](err); ok {
-		fmt.Println(e.Attempts, e.Reason, e.Err)
+		fmt.Printf("gave up after %d attempts: %v\n", e.Attempts, e.Err)
 	}
-	// Output: 3 attempts_spent the disk is busy
-}
-
-func Example_markAWholeClient() {
-	r, err := retry.New(retry.Config{Rules: []retry.Rule{{Methods: []string{"*"}, Idempotent: true}}})
-	if err != nil {
-		log.Fatal(err)
-	}
-	client := &http.Client{Transport: httptransport.New(nil, httptransport.WithRetrier(r))}
-
-	server, err := retrytest.StartHTTP(retrytest.Loopback(), retrytest.Step{Status: 503}, retrytest.Step{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer server.Close()
-	if resp, err := client.Post(server.URL, "", nil); err == nil {
-		fmt.Println(resp.Status, "after", server.Count(), "requests", resp.Body.Close())
-	}
-	// Output: 200 OK after 2 requests <nil>
-}
-
-func ExampleIdempotent() {
-	server, err := retrytest.StartGRPC(retrytest.Step{Code: codes.Unavailable}, retrytest.Step{Code: codes.Unavailable}, retrytest.Step{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer server.Close()
-	r, _ := retry.New(retrytest.Config())
-	conn, _ := server.Dial(grpc.WithChainUnaryInterceptor(grpcinterceptor.Unary(grpcinterceptor.WithRetrier(r))))
-	create := func(ctx context.Context) codes.Code {
-		return status.Code(conn.Invoke(ctx, retrytest.CreateMethod, wrapperspb.String("a"), &wrapperspb.StringValue{}))
-	}
-
-	ctx := context.Background()
-	fmt.Println("unmarked:", create(ctx))
-	ctx = retry.With(ctx, retry.Idempotent())
-	fmt.Println("marked:", create(ctx))
-	// Output:
-	// unmarked: Unavailable
-	// marked: OK
-}
-
-func ExampleInteractive() {
-	r, err := retry.New(retry.Interactive()) // 3 attempts, waits from 20 ms, a retry budget
-	if err != nil {
-		log.Fatal(err)
-	}
-	client := &http.Client{Transport: httptransport.New(nil, httptransport.WithRetrier(r))}
-
-	server, err := retrytest.StartHTTP(retrytest.Loopback(), retrytest.Step{Status: 503}, retrytest.Step{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer server.Close()
-	if resp, err := client.Get(server.URL); err == nil {
-		fmt.Println(resp.Status, "after", server.Count(), "requests", resp.Body.Close())
-	}
-	// Output: 200 OK after 2 requests <nil>
+	// Output: gave up after 3 attempts: the disk is busy
 }
 
 func ExampleDoValue_stopOrStateAWait() {
 	ctx := context.Background()
 	errBusy, errNoSuchJob := errors.New("busy"), errors.New("no such job")
-	poll := func(ctx context.Context) (string, error) {
+	readJob := func(ctx context.Context) (string, error) {
 		if retry.Attempt(ctx) == 1 {
 			return "", errBusy
 		}
-		return "done", nil
+		return "finished", nil
 	}
-	r, _ := retry.New(retrytest.Config())
+	r, _ := retry.New(retrytest.Config()) // It skips the waits.
 
 	state, err := retry.DoValue(ctx, func(ctx context.Context) (string, error) {
-		state, err := poll(ctx)
+		state, err := readJob(ctx)
 		switch {
 		case errors.Is(err, errNoSuchJob):
-			return "", retry.Permanent(err)
+			return "", retry.Permanent(err) // Stop now.
 		case errors.Is(err, errBusy):
-			return "", retry.After(10*time.Second, err)
+			return "", retry.After(10*time.Second, err) // Wait at least this long.
 		}
 		return state, err
 	}, retry.Using(r))
-
-	fmt.Println(state, err)
-	// Output: done <nil>
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("the job has", state)
+	// Output: the job has finished
 }
 
 func ExampleError() {
@@ -165,37 +97,43 @@ func ExampleError() {
 }
 
 func ExampleRule() {
-	r, err := retry.New(retry.Config{
-		AttemptTimeout: 5 * time.Second,
-		Rules: []retry.Rule{
-			{Methods: []string{"POST /v1/reports:render", "/*/RenderReport"}, Idempotent: true, AttemptTimeout: 30 * time.Second},
-			{Methods: []string{"/pkg.Ledger/*"}, Actions: map[codes.Code]policy.Action{codes.Aborted: policy.Retry}},
-			{Methods: []string{"GET /v1/documents/*"}, Fields: "name,content"},
-		},
-	})
+	cfg := retry.Interactive()
+	cfg.Rules = []retry.Rule{
+		{Methods: []string{"POST /v1/search", "/shop.Shop/Quote"}, Idempotent: true},
+		{Methods: []string{"/v1/reports/*", "sync-*"}, MaxAttempts: 2, Timeout: time.Minute},
+	}
+	r, err := retry.New(cfg)
+	if err != nil {
+		log.Fatal(err)
+	}
 
-	fmt.Println(r != nil, err)
-	// Output: true <nil>
+	for _, name := range []string{"sync-users", "send-mail"} {
+		attempts := 0
+		_ = r.Do(context.Background(), func(context.Context) error {
+			attempts++
+			return errors.New("busy")
+		}, retry.Method(name))
+		fmt.Println(name, "made", attempts, "attempts")
+	}
+	// Output:
+	// sync-users made 2 attempts
+	// send-mail made 3 attempts
 }
 
 func ExampleWith() {
+	r, _ := retry.New(retrytest.Config()) // It skips the waits.
 	ctx := context.Background()
 
-	ctx = retry.With(ctx, retry.Idempotent(), retry.On(codes.Internal, policy.Retry))
+	ctx = retry.With(ctx, retry.On(codes.Internal, policy.Retry))
 
-	r, _ := retry.New(retrytest.Config())
-	err := r.Do(ctx, func(ctx context.Context) error {
-		fmt.Println("attempt", retry.Attempt(ctx))
+	_ = r.Do(ctx, func(ctx context.Context) error {
 		if retry.Attempt(ctx) == 1 {
-			return status.Error(codes.Internal, "try again")
+			return status.Error(codes.Internal, "not retried by default")
 		}
+		fmt.Println("succeeded on attempt", retry.Attempt(ctx))
 		return nil
 	})
-	fmt.Println(err)
-	// Output:
-	// attempt 1
-	// attempt 2
-	// <nil>
+	// Output: succeeded on attempt 2
 }
 
 // SDKError stands for the error type of some service's client.
@@ -207,23 +145,21 @@ type SDKError struct {
 func (e *SDKError) Error() string { return http.StatusText(e.Status) }
 
 func ExampleConfig_classifyAnSDKsErrors() {
-	r, err := retry.New(retry.Config{
-		Classify: func(f policy.Failure) policy.Failure {
-			if e, ok := errors.AsType[*SDKError](f.Err); ok {
-				known := policy.FromHTTP(e.Status, e.Header, nil, time.Now())
-				known.Err = f.Err
-				return known
-			}
-			return f
-		},
-	})
+	r, err := retry.New(retry.Config{Classify: func(f policy.Failure) policy.Failure {
+		if e, ok := errors.AsType[*SDKError](f.Err); ok {
+			known := policy.FromHTTP(e.Status, e.Header, nil, time.Now())
+			known.Err = f.Err
+			return known
+		}
+		return f
+	}})
 	if err != nil {
 		log.Fatal(err)
 	}
 
 	f := r.Classify(&SDKError{Status: 429, Header: http.Header{"Retry-After": {"7"}}})
-	fmt.Println(f.Code, f.Wait)
-	// Output: ResourceExhausted 7s
+	fmt.Println(f.Code, "with a wait of", f.Wait)
+	// Output: ResourceExhausted with a wait of 7s
 }
 
 func ExampleConfig_logRetries() {
@@ -238,7 +174,12 @@ func ExampleConfig_logRetries() {
 	cfg.Logger = slog.New(slog.NewTextHandler(os.Stdout, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
 	r, _ := retry.New(cfg)
 
-	_ = r.Do(context.Background(), failing(errUnavailable, nil).run, retry.Method("sync"))
+	_ = r.Do(context.Background(), func(ctx context.Context) error {
+		if retry.Attempt(ctx) == 1 {
+			return status.Error(codes.Unavailable, "restarting")
+		}
+		return nil
+	}, retry.Method("sync"))
 	// Output: level=INFO msg="retry: retry" method=sync attempt=1 code=UNAVAILABLE cause="Network drop or restart" wait=1.25s
 }
 
@@ -249,7 +190,7 @@ func ExampleDoHedged() {
 			<-ctx.Done() // This replica is stuck.
 			return "", ctx.Err()
 		}
-		return "found", nil
+		return "found by the second attempt", nil
 	}
 
 	r, err := retry.New(retry.Config{HedgeAfter: 20 * time.Millisecond})
@@ -257,9 +198,11 @@ func ExampleDoHedged() {
 		log.Fatal(err)
 	}
 	answer, err := retry.DoHedged(ctx, lookUp, retry.Using(r))
-
-	fmt.Println(answer, err)
-	// Output: found <nil>
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(answer)
+	// Output: found by the second attempt
 }
 
 func ExampleCall_writeAnAdapter() {
@@ -282,8 +225,17 @@ func ExampleCall_writeAnAdapter() {
 		}
 	}
 
-	r, _ := retry.New(retrytest.Config())
-	send := failing(status.Error(codes.ResourceExhausted, "slow down"), nil).run
-	fmt.Println(publish(context.Background(), r, "orders", send))
-	// Output: <nil>
+	r, _ := retry.New(retrytest.Config()) // It skips the waits.
+	sent := 0
+	err := publish(context.Background(), r, "orders", func(context.Context) error {
+		if sent++; sent == 1 {
+			return status.Error(codes.ResourceExhausted, "slow down")
+		}
+		return nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("published on attempt", sent)
+	// Output: published on attempt 2
 }

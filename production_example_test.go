@@ -34,13 +34,13 @@ func ExampleRetrier_Update() {
 		}
 		return r.Update(cfg)
 	}
-	fmt.Println(reload([]byte(`{"limits": [{"name": "search", "count": 600, "per": "1m"}]}`)))
+	if err := reload([]byte(`{"limits": [{"name": "search", "count": 600, "per": "1m"}]}`)); err != nil {
+		log.Fatal(err)
+	}
 
 	search := r.Usage().Limits[0]
-	fmt.Println(search.Used, "of", search.Count)
-	// Output:
-	// <nil>
-	// 1 of 600
+	fmt.Println("used", search.Used, "of", search.Count)
+	// Output: used 1 of 600
 }
 
 // bearer puts the current token on each attempt.
@@ -77,12 +77,13 @@ func ExampleConfig_refresh() {
 	client := &http.Client{Transport: httptransport.New(auth, httptransport.WithRetrier(r))}
 
 	if resp, err := client.Post(server.URL, "", nil); err == nil {
-		fmt.Println(resp.Status, resp.Body.Close())
+		_ = resp.Body.Close()
+		fmt.Println(resp.Status)
 	}
 	// Output:
 	// got Bearer expired
 	// got Bearer new
-	// 200 OK <nil>
+	// 200 OK
 }
 
 func ExampleProgress_reconnect() {
@@ -112,12 +113,14 @@ func ExampleProgress_reconnect() {
 			fmt.Println("message", message)
 		}
 	})
-	fmt.Println(errors.Is(err, io.EOF))
+	if errors.Is(err, io.EOF) {
+		fmt.Println("the feed has ended")
+	}
 	// Output:
 	// message 1
 	// message 2
 	// message 3
-	// true
+	// the feed has ended
 }
 
 func ExampleProgress_poll() {
@@ -133,29 +136,11 @@ func ExampleProgress_poll() {
 		retry.Progress(ctx)
 		return retry.After(interval, errors.New("the export is still running"))
 	})
-	fmt.Println(polls, err)
-	// Output: 20 <nil>
-}
-
-func ExampleEvent_wait() {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	r, err := retry.New(retry.Config{
-		Limits: []quota.Limit{{Name: "search", Count: 1, Per: 3 * time.Minute}},
-		OnEvent: func(_ context.Context, e retry.Event) {
-			if e.Kind == retry.EventWait {
-				fmt.Println("waiting for", e.For.Reason, e.For.Name, "about", e.Wait.Round(time.Minute))
-				cancel()
-			}
-		},
-	})
 	if err != nil {
-		panic(err)
+		log.Fatal(err)
 	}
-	for range 2 {
-		_ = r.Do(ctx, func(context.Context) error { return nil })
-	}
-	// Output: waiting for limit search about 3m0s
+	fmt.Println("done after", polls, "polls")
+	// Output: done after 20 polls
 }
 
 func ExampleConfig_logErrors() {

@@ -3,7 +3,6 @@ package cache_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -48,24 +47,27 @@ func Example_rideOutAnOutage() {
 	doc, err := pages.Get(ctx, "buckets", func(context.Context) (Doc, error) {
 		return Doc{}, status.Error(codes.ResourceExhausted, "quota spent")
 	})
-	fmt.Println(doc.Title, err, pages.Stats().Stale)
-	// Output:
-	// fetching buckets
-	// All about buckets <nil> 1
-}
-
-func Example_shareAStoreAmongUsers() {
-	ctx, store, mask, name := context.Background(), new(mapStore), "title", "buckets"
-
-	pages := cache.New[Doc](time.Hour,
-		cache.WithStore(store, "docs/v1"),
-		cache.OnStoreError(func(err error) { log.Print(err) }),
-	)
-	for _, user := range []string{"user-1", "user-2", "user-1"} {
-		key := cache.Key(user, mask, name)
-		_, _ = pages.Get(ctx, key, func(ctx context.Context) (Doc, error) { return fetch(ctx, name) })
+	if err == nil {
+		fmt.Println("served stale:", doc.Title)
 	}
 	// Output:
 	// fetching buckets
+	// served stale: All about buckets
+}
+
+func ExampleKey() {
+	ctx, name := context.Background(), "buckets"
+	pages := cache.New[Doc](time.Hour)
+
+	for _, user := range []string{"ann", "bob", "ann"} {
+		fmt.Println(user, "asks")
+		key := cache.Key(user, name)
+		_, _ = pages.Get(ctx, key, func(ctx context.Context) (Doc, error) { return fetch(ctx, name) })
+	}
+	// Output:
+	// ann asks
 	// fetching buckets
+	// bob asks
+	// fetching buckets
+	// ann asks
 }

@@ -15,7 +15,9 @@ func ExampleFake_skipAWait() {
 		<-fake.NewTimer(time.Hour).C()
 		close(done)
 	}()
-	fmt.Println(fake.AdvanceToNext(context.Background()))
+	if waited, err := fake.AdvanceToNext(context.Background()); err == nil {
+		fmt.Println("skipped a wait of", waited)
+	}
 	<-done
-	// Output: 1h0m0s <nil>
+	// Output: skipped a wait of 1h0m0s
 }

@@ -24,7 +24,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func Example() {
+func Example_readAFailure() {
 	server := must(retrytest.StartGRPC(retrytest.Step{Code: codes.NotFound, Message: "no such item"}))
 	defer server.Close()
 
@@ -57,13 +57,27 @@ func ExampleWithRetrier_hedgeSlowReads() {
 	))
 
 	var reply wrapperspb.StringValue
-	err := conn.Invoke(context.Background(), retrytest.GetMethod, wrapperspb.String("item"), &reply)
-	fmt.Println(reply.GetValue(), err)
-	// Output: item <nil>
+	if err := conn.Invoke(context.Background(), retrytest.GetMethod, wrapperspb.String("item"), &reply); err == nil {
+		fmt.Println("got the", reply.GetValue(), "although the first attempt hung")
+	}
+	// Output: got the item although the first attempt hung
 }
 
 func ExampleResume() {
-	server := must(retrytest.StartGRPC(counter(4), retrytest.Step{AfterMessages: 2, Code: codes.Unavailable}, retrytest.Step{}))
+	// The service counts from the number in the request up to 3. Its first stream breaks after two messages.
+	count := func(_ any, stream grpc.ServerStream) error {
+		var from wrapperspb.Int64Value
+		err := stream.RecvMsg(&from)
+		for n := from.GetValue(); n <= 3 && err == nil; n++ {
+			err = stream.SendMsg(wrapperspb.Int64(n))
+		}
+		return err
+	}
+	watch := grpc.StreamDesc{StreamName: "Watch", Handler: count, ServerStreams: true}
+	service := retrytest.Services(func(s *grpc.Server) {
+		s.RegisterService(&grpc.ServiceDesc{ServiceName: "test.Counter", Streams: []grpc.StreamDesc{watch}}, nil)
+	})
+	server := must(retrytest.StartGRPC(service, retrytest.Step{AfterMessages: 2, Code: codes.Unavailable}, retrytest.Step{}))
 	defer server.Close()
 	retrier := must(retry.New(retrytest.Config()))
 	conn := must(server.Dial(grpc.WithChainStreamInterceptor(grpcinterceptor.Stream(grpcinterceptor.WithRetrier(retrier)))))
@@ -74,7 +88,7 @@ func ExampleResume() {
 	})
 
 	// With a stub, this is client.Watch(ctx, req, resume).
-	stream := must(conn.NewStream(context.Background(), &grpc.StreamDesc{ServerStreams: true}, "/test.Counter/Watch", resume))
+	stream := must(conn.NewStream(context.Background(), &watch, "/test.Counter/Watch", resume))
 	var got wrapperspb.Int64Value
 	for err := stream.SendMsg(wrapperspb.Int64(0)); err == nil; {
 		if err = stream.RecvMsg(&got); err == nil {

@@ -56,8 +56,8 @@ func ExampleWithRetrier_hedging() {
 		panic(err)
 	}
 	defer func() { _ = resp.Body.Close() }()
-	fmt.Println(resp.Status)
-	// Output: 200 OK
+	fmt.Println(resp.Status, "although the first request hung")
+	// Output: 200 OK although the first request hung
 }
 
 func ExampleCheckResponse() {
@@ -118,8 +118,8 @@ func Example_uploadAFile() {
 		panic(err)
 	}
 	defer func() { _ = resp.Body.Close() }()
-	fmt.Println(resp.Status, server.Requests()[1].BodySize)
-	// Output: 200 OK 2097152
+	fmt.Println(resp.Status, "after sending", server.Requests()[1].BodySize, "bytes again")
+	// Output: 200 OK after sending 2097152 bytes again
 }
 
 func ExampleHandler() {
@@ -141,9 +141,10 @@ func ExampleHandler() {
 	defer shop.Close()
 	// The 429 is not the shop's own, so the order is not sent again.
 	if resp, err := client.Post(shop.URL, "", nil); err == nil {
-		fmt.Println(resp.Status, resp.Body.Close())
+		_ = resp.Body.Close()
+		fmt.Println(resp.Status)
 	}
 	// Output:
 	// charged
-	// 429 Too Many Requests <nil>
+	// 429 Too Many Requests
 }

@@ -18,15 +18,15 @@ func Example_explainAResponse() {
 
 func Example_spotADailyQuota() {
 	failure := policy.FromToolResult("Quota exceeded: 50 answers per day", nil)
-	fmt.Println(failure.Final, failure.Cause)
-	// Output: true The daily quota is spent
+	fmt.Println("final:", failure.Final, "cause:", failure.Cause)
+	// Output: final: true cause: The daily quota is spent
 }
 
 func Example_seeWhatIsLeftOfAQuota() {
 	header := http.Header{}
 	header.Set("RateLimit", `"search";r=12;t=30`)
 	if left, ok := policy.ReadAllowance(header, time.Now); ok {
-		fmt.Println(left.Name, left.Remaining, left.Reset)
+		fmt.Println(left.Name, "has", left.Remaining, "requests left for", left.Reset)
 	}
-	// Output: search 12 30s
+	// Output: search has 12 requests left for 30s
 }

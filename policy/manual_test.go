@@ -9,25 +9,35 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"google.golang.org/grpc/codes"
 )
 
-var update = flag.Bool("update", false, "rewrite the rows in docs/services.md")
+var update = flag.Bool("update", false, "rewrite the tables in docs/services.md")
 
-func TestTheManualListsEveryRow(t *testing.T) {
-	const path = "../docs/services.md"
-	var rows strings.Builder
+func TestTheManualListsEveryService(t *testing.T) {
+	const path, heading = "../docs/services.md", "| Service | The library recognizes | Source |\n"
+	var table strings.Builder
+	table.WriteString(heading + "|---|---|---|\n")
 	for i := range services {
-		services[i].describe(&rows)
+		s := &services[i]
+		// Any further sentence is a note for maintainers.
+		source, _, _ := strings.Cut(s.source, ". ")
+		fmt.Fprintf(&table, "| %s%s | %s | %s |\n", s.name, dagger(s.reported), s.summary(), source)
+	}
+	table.WriteString("\n## Calls that count as reads\n\nThese calls are [safe to repeat](repeating.md), although their verbs and names do not say so.\n\n")
+	table.WriteString("| Service | Call |\n|---|---|\n")
+	for i := range services {
+		for _, call := range services[i].reads() {
+			fmt.Fprintf(&table, "| %s | %s |\n", services[i].name, call)
+		}
 	}
 	page, err := os.ReadFile(path)
 	require.NoError(t, err)
-	before, _, _ := strings.Cut(string(page), "\n### ")
+	before, _, _ := strings.Cut(string(page), heading)
 	if *update {
-		require.NoError(t, os.WriteFile(path, []byte(before+rows.String()), 0o600))
+		require.NoError(t, os.WriteFile(path, []byte(before+table.String()), 0o600))
 		return
 	}
-	require.Equal(t, before+rows.String(), string(page), "run this test with -update")
+	require.Equal(t, before+table.String(), string(page), "run this test with -update")
 }
 
 func TestNoTwoRowsClaimOneWord(t *testing.T) {
@@ -38,79 +48,76 @@ func TestNoTwoRowsClaimOneWord(t *testing.T) {
 	require.Len(t, signsByWord(), words)
 }
 
-func (s *service) describe(page *strings.Builder) {
-	fmt.Fprintf(page, "\n### %s%s\n\nSource: %s.\n", s.name, when(s.reported, " †"), s.source)
-	heading := "\n| What is sent | What it means |\n|---|---|\n"
-	row := func(sent, means string) {
-		fmt.Fprintf(page, "%s| %s | %s |\n", heading, sent, means)
-		heading = ""
-	}
-	for _, r := range s.posts {
-		row("A POST to a path "+r.describe(), "A read")
-	}
-	for _, r := range s.rpcs {
-		row("A method "+r.describe(), "A read")
-	}
-	for _, list := range []struct {
-		items       []string
-		sent, means string
-	}{
-		{s.tools, "The MCP tool ", "A read"},
-		{s.methodHeaders, "A request with ", "It names the method, which may be a read's"},
-		{s.codeHeaders, "", "The error's code"},
-		{s.waitsInMs, "", "A wait in milliseconds"},
-		{s.graphQLLimits, "A 200 from `/graphql` with ", "Its body may be a rate limit"},
-	} {
-		if list.items != nil {
-			row(list.sent+anyOf(list.items), list.means)
+// summary lists the kinds of rows that s has. A kind gets a dagger if any of its rows rests on reports.
+func (s *service) summary() string {
+	var kinds []string
+	add := func(has bool, kind string) {
+		if has && !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
 		}
 	}
-	for _, sign := range s.signs {
-		row(sign.describe(), sign.means.describe()+when(sign.reported, " †"))
+	add(s.posts != nil || s.rpcs != nil || s.tools != nil || s.methodHeaders != nil, "reads")
+	add(s.counters != nil || s.buckets != nil, "what is left of a quota")
+	add(s.waitsInMs != nil, "waits in milliseconds")
+	add(s.codeHeaders != nil, "error codes in headers")
+	add(s.graphQLLimits != nil, "GraphQL rate limits in a 200")
+	for _, row := range s.signs {
+		kind := row.means.summary()
+		reported := slices.ContainsFunc(s.signs, func(other sign) bool { return other.reported && other.means.summary() == kind })
+		add(true, kind+dagger(reported))
 	}
-	for _, c := range slices.Concat(s.counters, s.buckets) {
-		row(fmt.Sprintf("`%s`, `%s` and %s", c.remaining, c.limit, anyOf(c.resets)),
-			when(c.kind == RequestWindow, "What is left of a window")+when(c.kind != RequestWindow, "What is left of a bucket of "+c.name))
+	add(kinds == nil, "the waits that it asks for")
+	return strings.Join(kinds, ", ")
+}
+
+func (e effects) summary() string {
+	switch {
+	case e.global:
+		return "waits that cover a whole token"
+	case e.shortage == throttled:
+		return "rate limits"
+	case e.shortage != noShortage:
+		return "quotas that a retry cannot outlast"
+	case e.final, e.rpcFault:
+		return "errors not to retry"
+	case e.rolledBack:
+		return "conflicts that `Do` retries"
+	case e.stockWait:
+		return "a `Retry-After` that does not invite a retry"
+	case e.refused:
+		return "requests that did not run"
 	}
+	return "errors to retry"
+}
+
+func (s *service) reads() (calls []string) {
+	for _, r := range s.posts {
+		calls = append(calls, "A POST whose path "+r.describe())
+	}
+	for _, r := range s.rpcs {
+		calls = append(calls, "A method whose name "+r.describe())
+	}
+	if s.tools != nil {
+		calls = append(calls, "The MCP tool "+anyOf(s.tools))
+	}
+	return calls
 }
 
 func (r *knownRead) describe() string {
-	return when(r.within != "", "that has `"+r.within+"` and ") + when(r.within == "", "that ") + when(r.whole, "is ") + when(!r.whole, "ends in ") + anyOf(r.ends) +
-		when(r.header != "", ", with `"+r.header+when(r.value != "", ": "+r.value+"*")+"`")
-}
-
-func (s *sign) describe() string {
-	return sentence("; ",
-		when(s.statuses != nil, strings.ReplaceAll(anyOf(strings.Fields(strings.Trim(fmt.Sprint(s.statuses), "[]"))), "`", "")),
-		when(s.header != "", "`"+s.header+when(s.value != "", ": "+s.value)+"`"),
-		when(s.without != "", "no `"+s.without+"`"),
-		when(s.words != nil, "the code "+anyOf(s.words)),
-		when(s.says != nil, "a body with "+anyOf(s.says)),
-		when(s.opens != nil, "a body that starts with "+anyOf(s.opens)),
-		s.about)
-}
-
-func (e effects) describe() string {
-	shortages := map[shortage]string{
-		throttled: "a rate limit", unspecified: "a spent quota, which in a 403 with no wait is final", allotmentSpent: "spent credit, which is final",
-		dailySpent: "a daily quota, which is final", tooLarge: "the request can never fit, which is final", zeroQuota: "a quota of zero, which is final",
+	text := "ends in " + anyOf(r.ends)
+	if r.whole {
+		text = "is " + anyOf(r.ends)
 	}
-	return sentence("; ",
-		shortages[e.shortage],
-		when(e.code != codes.OK && e.shortage == noShortage, Lookup(e.code).Name()),
-		when(e.transient, "a retry can help"), when(e.final, "no retry can help"),
-		when(e.refused, "the request did not run"), when(e.gateway, "the request may have run"),
-		when(e.rolledBack, "`Do` redoes its function"), when(e.rpcFault, "not retried as other 500s are"),
-		when(e.stockWait, "its `Retry-After` is a wait, but no reason to retry and no proof that the request did not run"),
-		when(e.global, "the wait is for all calls with that credential"),
-		when(e.wait > 0, fmt.Sprintf("it is %v s if none is stated", e.wait.Seconds())))
-}
-
-func when(condition bool, text string) string {
-	if condition {
-		return text
+	if r.within != "" {
+		text = "contains `" + r.within + "` and " + text
 	}
-	return ""
+	if r.header != "" {
+		text += ", if it has the header `" + r.header + "`"
+	}
+	if r.value != "" {
+		text += " starting with `" + r.value + "`"
+	}
+	return text
 }
 
 func anyOf(items []string) string {
@@ -121,9 +128,9 @@ func anyOf(items []string) string {
 	return text
 }
 
-func sentence(separator string, parts ...string) (text string) {
-	for _, part := range parts {
-		text += when(text != "" && part != "", separator) + part
+func dagger(reported bool) string {
+	if reported {
+		return " †"
 	}
-	return strings.ToUpper(text[:1]) + text[1:]
+	return ""
 }

@@ -10,30 +10,27 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-func ExampleLimit_stayWithinAPublishedQuota() {
-	r, err := retry.New(retry.Config{Limits: []quota.Limit{
-		{Name: "reads", Count: 100, Per: time.Minute, Methods: []string{"/v1/documents/*", "/v1/documents:batchGet"}},
-		{Name: "answers", Count: 10, Per: time.Minute, Methods: []string{"/v1:answerQuery"}},
-		{Name: "daily answers", Count: 50, Per: 24 * time.Hour, Methods: []string{"/v1:answerQuery"}},
-		{InFlight: 16},
-	}})
+func ExampleUsage() {
+	r, err := retry.New(retry.Config{Limits: []quota.Limit{{Name: "reads", Count: 100, Per: time.Minute}}})
 	if err != nil {
 		panic(err)
 	}
+	for range 3 {
+		_ = r.Do(context.Background(), func(context.Context) error { return nil })
+	}
 
 	for _, l := range r.Usage().Limits {
-		fmt.Println(l.Name, l.Used, l.Count)
+		fmt.Println(l.Name, "has used", l.Used, "of", l.Count)
 	}
-	// Output:
-	// reads 0 100
-	// answers 0 10
-	// daily answers 0 50
-	// 16 in flight 0 0
+	// Output: reads has used 3 of 100
 }
 
 func ExampleLimit_tokensAMinute() {
 	ctx := context.Background()
-	generate := func(context.Context) error { return nil }
+	generate := func(context.Context) error {
+		fmt.Println("generating")
+		return nil
+	}
 
 	r, err := retry.New(retry.Config{Limits: []quota.Limit{
 		{Name: "tokens", Key: "large-model", Count: 30_000, Per: time.Minute, Weighted: true},
@@ -45,11 +42,11 @@ func ExampleLimit_tokensAMinute() {
 
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	fmt.Println(r.Do(ctx, generate))
+	_ = r.Do(ctx, generate)
 	if refusal, ok := errors.AsType[*quota.Refusal](r.Do(ctx, generate)); ok {
 		fmt.Println(refusal)
 	}
 	// Output:
-	// <nil>
+	// generating
 	// not sent: the limit "tokens" has no room in time
 }

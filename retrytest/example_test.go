@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/retry/retry/clock"
+	"github.com/retry/retry/httptransport"
 	"github.com/retry/retry/retrytest"
 )
 
@@ -39,42 +39,27 @@ func Example_throttleOneCall() {
 	// OK "hello"
 }
 
-func Example_stepAFakeClock() {
-	var fake clock.Fake
-	done := make(chan struct{})
-	go func() {
-		<-fake.NewTimer(time.Hour).C() // the code under test waits
-		close(done)
-	}()
-	waited, err := fake.AdvanceToNext(context.Background())
-	<-done
-	fmt.Println(waited, err)
-	// Output: 1h0m0s <nil>
-}
-
-// pollUntilOK stands for the code that a user would test.
-func pollUntilOK(base http.RoundTripper, url string) error {
-	for wait := time.Second; ; wait *= 2 {
-		resp, err := (&http.Client{Transport: base}).Get(url)
-		if err != nil {
-			return err
-		}
-		if err := resp.Body.Close(); err != nil || resp.StatusCode == http.StatusOK {
-			return err
-		}
-		time.Sleep(wait)
+// ping stands for the code that a user would test.
+func ping(client *http.Client, url string) error {
+	resp, err := client.Get(url)
+	if err != nil {
+		return err
 	}
+	defer func() { _ = resp.Body.Close() }()
+	return httptransport.CheckResponse(resp)
 }
 
-func TestWaitsDouble(t *testing.T) {
+func TestPingOutlastsARateLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := retrytest.NewHTTP(t,
 			retrytest.Step{Status: 503},
-			retrytest.Step{Status: 429},
-			retrytest.Step{})
+			retrytest.Step{Status: 429, RetryAfter: time.Minute},
+			retrytest.Step{Status: 200})
+		client := &http.Client{Transport: httptransport.New(server.Transport())}
 
-		require.NoError(t, pollUntilOK(server.Transport(), server.URL))
-		require.Equal(t, []time.Duration{time.Second, 2 * time.Second}, server.Gaps())
+		require.NoError(t, ping(client, server.URL))
+		require.Equal(t, 3, server.Count())
+		require.GreaterOrEqual(t, server.Gaps()[1], time.Minute)
 	})
 }
 
@@ -87,8 +72,9 @@ func TestScriptFuncEnforcesAQuota(t *testing.T) {
 			}
 			return retrytest.Step{}
 		}))
+		client := &http.Client{Transport: httptransport.New(server.Transport())}
 
-		require.NoError(t, pollUntilOK(server.Transport(), server.URL))
-		require.Equal(t, 7, server.Count())
+		require.NoError(t, ping(client, server.URL))
+		require.Equal(t, 2, server.Count())
 	})
 }

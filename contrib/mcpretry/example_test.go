@@ -16,11 +16,11 @@ import (
 	"github.com/retry/retry/retrytest"
 )
 
-// startServer serves one tool, search, which returns result, behind the script.
-func startServer(result *mcp.CallToolResult, script ...retrytest.Step) *retrytest.Server {
+// startServer serves one tool, search, which gives this answer, behind the script.
+func startServer(answer string, isError bool, script ...retrytest.Step) *retrytest.Server {
 	sdk := mcp.NewServer(&mcp.Implementation{Name: "docs"}, nil)
 	mcp.AddTool(sdk, &mcp.Tool{Name: "search"}, func(context.Context, *mcp.CallToolRequest, map[string]string) (*mcp.CallToolResult, any, error) {
-		return result, nil, nil
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: answer}}, IsError: isError}, nil, nil
 	})
 	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return sdk }, &mcp.StreamableHTTPOptions{Stateless: true})
 	server, err := retrytest.StartHTTP(retrytest.Loopback(), retrytest.Handler(handler), retrytest.Script(append(script, retrytest.Step{})))
@@ -31,7 +31,7 @@ func startServer(result *mcp.CallToolResult, script ...retrytest.Step) *retrytes
 }
 
 func Example_callATool() {
-	server := startServer(text("3 documents"), retrytest.Step{Status: http.StatusServiceUnavailable})
+	server := startServer("3 documents", false, retrytest.Step{Status: http.StatusServiceUnavailable})
 	defer server.Close()
 	ctx, url := context.Background(), server.URL
 
@@ -40,20 +40,23 @@ func Example_callATool() {
 	if err != nil {
 		panic(err)
 	}
-	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "search", Arguments: map[string]string{"query": "backoff"}})
-
-	fmt.Println(result.Content[0].(*mcp.TextContent).Text, err, session.Close())
-	// Output: 3 documents <nil> <nil>
+	defer func() { _ = session.Close() }()
+	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "search"})
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println("found", result.Content[0].(*mcp.TextContent).Text)
+	// Output: found 3 documents
 }
 
 func Example_setTimeoutsForEachTool() {
-	server := startServer(text("3 documents"))
+	server := startServer("3 documents", false)
 	defer server.Close()
 	ctx, client := context.Background(), mcp.NewClient(&mcp.Implementation{Name: "agent", Version: "1.0.0"}, nil)
 	transport := &mcp.StreamableClientTransport{Endpoint: server.URL}
 
 	retrier, err := retry.New(retry.Config{Rules: []retry.Rule{
-		{Methods: []string{"/tools/call/search"}, AttemptTimeout: 5 * time.Second, MaxAttemptTimeout: 10 * time.Second, Idempotent: true},
+		{Methods: []string{"/tools/call/search"}, AttemptTimeout: 5 * time.Second, Idempotent: true},
 		{Methods: []string{"/tools/call/build_*"}, MaxAttemptTimeout: 5 * time.Minute},
 	}})
 	if err != nil {
@@ -64,28 +67,27 @@ func Example_setTimeoutsForEachTool() {
 	if err != nil {
 		panic(err)
 	}
+	defer func() { _ = session.Close() }()
 
-	_, err = session.CallTool(ctx, &mcp.CallToolParams{Name: "search"})
-	fmt.Println(err, session.Close())
-	// Output: <nil> <nil>
+	if result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "search"}); err == nil {
+		fmt.Println("found", result.Content[0].(*mcp.TextContent).Text)
+	}
+	// Output: found 3 documents
 }
 
 func ExampleSession_CallToolStrict() {
-	server := startServer(errorResult("Daily quota exceeded"))
+	server := startServer("Daily quota exceeded", true)
 	defer server.Close()
 	ctx, client := context.Background(), mcp.NewClient(&mcp.Implementation{Name: "agent", Version: "1.0.0"}, nil)
 	session, err := mcpretry.Connect(ctx, client, &mcp.StreamableClientTransport{Endpoint: server.URL})
 	if err != nil {
 		panic(err)
 	}
+	defer func() { _ = session.Close() }()
 
 	_, err = session.CallToolStrict(ctx, &mcp.CallToolParams{Name: "search"})
 	if failed, ok := errors.AsType[*retry.Error](err); ok && failed.Code == codes.ResourceExhausted {
 		fmt.Println(failed.Cause)
 	}
-
-	fmt.Println(session.Close())
-	// Output:
-	// The daily quota is spent
-	// <nil>
+	// Output: The daily quota is spent
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/cache"
@@ -32,15 +33,26 @@ func Example_measureAQuotaAndACache() {
 
 	for _, name := range []string{"intro", "faq", "intro"} {
 		_, _ = pages.Get(context.Background(), name, func(ctx context.Context) (string, error) {
-			return "text", r.Do(ctx, succeed)
+			return "text", r.Do(ctx, func(context.Context) error { return nil })
 		})
 	}
-	metrics := sdk{reader: reader}.collect()
-	fmt.Println("quota used:", metrics.sum("retry.quota.utilization"))
-	fmt.Println("cache hits:", metrics.sum("retry.cache.requests", "retry.cache.result=hit"))
+
+	// A program would give the provider an exporter instead.
+	var collected metricdata.ResourceMetrics
+	if err := reader.Collect(context.Background(), &collected); err != nil {
+		log.Fatal(err)
+	}
+	for _, m := range collected.ScopeMetrics[0].Metrics {
+		switch m.Name {
+		case "retry.quota.utilization":
+			fmt.Println("share of the quota used:", m.Data.(metricdata.Gauge[float64]).DataPoints[0].Value)
+		case "retry.cache.loads":
+			fmt.Println("loads for three reads:", m.Data.(metricdata.Sum[int64]).DataPoints[0].Value)
+		}
+	}
 	runtime.KeepAlive(r)
 	runtime.KeepAlive(pages)
-	// Output:
-	// quota used: 0.02
-	// cache hits: 1
+	// Unordered output:
+	// share of the quota used: 0.02
+	// loads for three reads: 2
 }

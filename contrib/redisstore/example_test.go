@@ -33,14 +33,19 @@ func ExampleNewLimits() {
 	defer stop()
 
 	limits, err := redisstore.NewLimits(client, "my-project")
-	check(err)
+	if err != nil {
+		log.Panic(err)
+	}
 	r, err := retry.New(retry.Config{
 		Limits:     []quota.Limit{{Name: "answers", Count: 50, Per: 24 * time.Hour}},
 		LimitStore: limits,
 	})
 	check(err)
-	fmt.Println(r.Do(context.Background(), func(context.Context) error { return nil }))
-	// Output: <nil>
+
+	check(r.Do(context.Background(), func(context.Context) error { return nil }))
+	answers := r.Usage().Limits[0]
+	fmt.Println("all processes have used", answers.Used, "of", answers.Count)
+	// Output: all processes have used 1 of 50
 }
 
 func ExampleNewCache() {
@@ -48,10 +53,15 @@ func ExampleNewCache() {
 	defer stop()
 
 	store, err := redisstore.NewCache(client, "my-service")
+	if err != nil {
+		log.Panic(err)
+	}
+	pages := cache.New[string](time.Hour, cache.WithStore(store, "pages/v1"))
+
+	page, err := pages.Get(context.Background(), "intro", func(context.Context) (string, error) { return "Welcome", nil })
 	check(err)
-	pages := cache.New[string](time.Hour, cache.WithStore(store, "pages"))
-	fmt.Println(pages.Get(context.Background(), "intro", func(context.Context) (string, error) { return "text", nil }))
-	// Output: text <nil>
+	fmt.Println(page)
+	// Output: Welcome
 }
 
 func Example_shareAQuota() {

@@ -82,19 +82,17 @@ func TestEachAnswerThroughEachLayer(t *testing.T) {
 }
 
 func TestTheManualComparesEachSDKWithItsOwnRetries(t *testing.T) {
-	const path, heading = "../../docs/sdks.md", "| Client | Answer | Its own retries | Ours | `Do` alone | Why we differ |\n"
-	table := heading + "|---|---|---|---|---|---|\n"
+	const path, heading = "../../docs/sdks.md", "| SDK | Answer | Its own retries | This library | Why |\n"
+	table := heading + "|---|---|---|---|---|\n"
 	for _, sdk := range sdks {
 		for _, a := range sdk.answers {
 			own := observe(t, ownRetries, sdk.client, a.step)
 			if differs := own.wait != a.want.wait || (own.requests > 1) != (a.want.requests > 1); differs {
 				assert.NotEmpty(t, a.why, "%s, %s: its own retries give %v", sdk.name, a.name, own)
 			}
-			var alone string
-			if a.underDo != (outcome{}) {
-				alone = a.underDo.String()
+			if a.why != "" {
+				table += fmt.Sprintf("| %s | %s | %v | %v | %s |\n", sdk.name, a.name, own, a.want, a.why)
 			}
-			table += fmt.Sprintf("| %s | %s | %v | %v | %s | %s |\n", sdk.name, a.name, own, a.want, alone, a.why)
 		}
 	}
 	page, err := os.ReadFile(path)
