@@ -8,6 +8,7 @@ import (
 	"github.com/retry/retry/internal/fieldmask"
 	"github.com/retry/retry/internal/gate"
 	"github.com/retry/retry/internal/layer"
+	"github.com/retry/retry/internal/private"
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
 )
@@ -47,7 +48,11 @@ type Call struct {
 	actions   *actions
 	mark      mark
 	// known is the call's effect, once that can no longer change.
-	known     policy.Effect
+	known policy.Effect
+	// deciding is set from Fail until the next attempt. A request's body can show
+	// nothing new in that time, so knownWrite saves reading it again.
+	deciding, knownWrite bool
+
 	streaming bool
 	committed bool
 	// off says that the user wants one attempt, whatever happens.
@@ -94,7 +99,7 @@ func (c *Call) begin(ctx context.Context, r *compiled, t *Target, s *layer.Scope
 	if set.timed || t.AttemptTimeout != 0 {
 		c.setTimeouts(t)
 	}
-	c.ticket.Open(r.gate)
+	c.ticket.Open(r.gate, r.gateRules)
 }
 
 func (c *Call) override(o *overrides) {
@@ -112,16 +117,21 @@ func (c *Call) override(o *overrides) {
 }
 
 // pass admits a first attempt without a Call, if it needs nothing from one.
-func (r *compiled) pass(ctx context.Context, set *settings, verb, host, method string) (gate.Pass, bool) {
-	if r.observed || r.refresh != nil || !set.plain || layer.Of(ctx) != nil || layer.Previous(ctx, nil) > 0 {
-		return gate.Pass{}, false
+func (r *compiled) pass(ctx context.Context, set *settings, verb, host, method string) (pass private.Pass, ok bool) {
+	if r.observed || !set.plain || layer.Of(ctx) != nil || layer.Previous(ctx, nil) > 0 {
+		return pass, false
 	}
-	return r.gate.Pass(verb, host, method)
+	if pass.Policy = r; r.refresh != nil {
+		pass.Refreshes = r.refreshes.Ended()
+	}
+	pass.Pass, ok = r.gate.Pass(verb, host, method)
+	return pass, ok
 }
 
-// adopt makes a call that has just begun take over an attempt that had a pass.
-func (c *Call) adopt() {
-	c.attempts = 1
+// adopt is Begin for a call whose first attempt was made with pass.
+func (c *Call) adopt(ctx context.Context, pass private.Pass, t *Target) {
+	c.begin(ctx, pass.Policy.(*compiled), t, nil, noOverrides)
+	c.attempts, c.credentials.sentAfter = 1, pass.Refreshes
 	c.ticket.Adopt()
 }
 
@@ -135,6 +145,7 @@ func (c *Call) Next() (context.Context, error) {
 		return nil, err
 	}
 	c.attempts++
+	c.deciding, c.knownWrite = false, false
 	if c.config.refresh != nil {
 		c.credentials.sentAfter = c.config.refreshes.Ended()
 	}
@@ -228,13 +239,14 @@ func (c *Call) Repeats(fate policy.Fate) bool {
 	return fate == policy.Refused || c.effect() != policy.Write
 }
 
-// effect takes a function for a read: calling Do declares it safe to repeat.
+// effect treats a function as a read, since calling Do declares it safe to repeat.
 func (c *Call) effect() policy.Effect {
 	switch {
-	case c.known != policy.Write:
+	case c.known != policy.Write, c.knownWrite:
 		return c.known
 	case c.request != nil && c.protocol == HTTP:
 		c.known = c.request.Effect(c.ticket.Path) // It may have to read the body.
+		c.knownWrite = c.deciding && c.known == policy.Write
 		return c.known
 	case c.request != nil:
 		return c.request.Effect(c.ticket.Path)

@@ -21,6 +21,7 @@ import (
 type compiled struct {
 	settings      settings
 	rules         []settings
+	gateRules     *gate.Rules
 	maxStatedWait time.Duration
 	logErrors     bool
 	// observed says that someone hears of events.

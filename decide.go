@@ -13,6 +13,7 @@ import (
 // [Call.Next] will make another attempt, and otherwise an [*Error]. Either way
 // the attempt's context lives until the next step, Next or End.
 func (c *Call) Fail(f policy.Failure) error {
+	c.deciding = true
 	if c.timedOut() && f.Fate != policy.Refused {
 		f = c.timeoutFailure(f)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/retry/retry/internal/layer"
+	"github.com/retry/retry/internal/private"
 	"github.com/retry/retry/policy"
 )
 
@@ -30,25 +31,34 @@ func (r *Retrier) Do(ctx context.Context, fn func(ctx context.Context) error, op
 			if pass, ok := config.pass(ctx, set, "", "", ""); ok {
 				first := &layer.FirstAttempt{Context: ctx}
 				if err := fn(first); err != nil || pass.NeedsTicket() {
-					return r.loop(ctx, fn, nil, first, err)
+					return takeOver(ctx, fn, pass, first, err)
 				}
 				return nil
 			}
 		}
 	}
-	return r.loop(ctx, fn, opts, nil, nil)
+	return r.start(ctx, fn, opts)
 }
 
-// loop runs fn. If first is not nil, that attempt has been made, and gave err.
-func (r *Retrier) loop(ctx context.Context, fn func(ctx context.Context) error, opts []Option, first *layer.FirstAttempt, err error) error {
+// start is apart from Do so that a first success needs no room on the stack for a Call.
+func (r *Retrier) start(ctx context.Context, fn func(ctx context.Context) error, opts []Option) error {
 	var call Call
 	call.beginFunc(ctx, r, opts)
+	return loop(&call, fn, false, nil)
+}
+
+// takeOver goes on from a first attempt that was made with pass, and gave err.
+func takeOver(ctx context.Context, fn func(ctx context.Context) error, pass private.Pass, first *layer.FirstAttempt, err error) error {
+	var call Call
+	call.adopt(ctx, pass, &Target{Protocol: Func})
+	call.nesting.current = first.Attempt()
+	return loop(&call, fn, true, err)
+}
+
+// loop runs fn until the call ends. made says that an attempt has been made, and gave err.
+func loop(call *Call, fn func(ctx context.Context) error, made bool, err error) error {
 	defer call.End()
-	if first != nil {
-		call.adopt()
-		call.nesting.current = first.Attempt()
-	}
-	for made := first != nil; ; made = false {
+	for ; ; made = false {
 		if !made {
 			attemptCtx, stopped := call.Next()
 			if stopped != nil {

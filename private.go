@@ -6,7 +6,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/retry/retry/internal/gate"
 	"github.com/retry/retry/internal/private"
 	"github.com/retry/retry/policy"
 )
@@ -16,19 +15,24 @@ type handle = private.Handle[Call]
 // privateEngine implements private.Engine, which documents its methods.
 type privateEngine struct{ r *Retrier }
 
-func (e privateEngine) Pass(ctx context.Context, verb, host, method string) (gate.Pass, bool) {
-	protocol := HTTP
-	if verb == "" {
-		protocol = GRPC
-	}
+func (e privateEngine) Pass(ctx context.Context, verb, host, method string) (private.Pass, bool) {
 	config := e.r.config()
-	return config.pass(ctx, config.settingsFor(protocol, verb, host, method), verb, host, method)
+	return config.pass(ctx, config.settingsFor(protocolOf(verb), verb, host, method), verb, host, method)
 }
 
-func (privateEngine) Adopt(c Call) Call {
-	c.adopt()
+func (privateEngine) Adopt(ctx context.Context, pass private.Pass, verb, host, method string, request private.Request) (c Call) {
+	c.adopt(ctx, pass, &Target{Protocol: protocolOf(verb), Verb: verb, Host: host, Method: method, Request: request, Streaming: verb != ""})
 	return c
 }
+
+func protocolOf(verb string) Protocol {
+	if verb == "" {
+		return GRPC
+	}
+	return HTTP
+}
+
+func (e privateEngine) Now() time.Time { return e.r.config().clock.Now() }
 
 func (privateEngine) NeedsDetails(c Call, code codes.Code) bool {
 	return c.config.classify != nil || c.config.refresh != nil && code == codes.Unauthenticated || c.actions.of[policy.Lookup(code).Code] != policy.Stop

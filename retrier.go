@@ -67,7 +67,7 @@ func (r *Retrier) Update(cfg Config) error {
 func (r *Retrier) install(next compiled, cfg *Config) error {
 	err := next.apply(cfg)
 	if err == nil {
-		err = next.gate.Configure(gate.Config{
+		next.gateRules, err = next.gate.Configure(gate.Config{
 			Hold: cfg.Hold, Limits: cfg.Limits, LimitStore: next.store, Budget: cfg.Budget,
 			MaxTargets: cfg.MaxTargets, MaxWaiters: cfg.MaxWaiters, MaxStatedWait: next.maxStatedWait,
 		})

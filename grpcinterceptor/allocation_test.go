@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/retry/retry/grpcinterceptor"
 	"github.com/retry/retry/retrytest"
@@ -27,6 +29,12 @@ func TestUnaryAllocations(t *testing.T) {
 	require.Zero(t, allocations(grpc.StaticMethod()))
 	require.Zero(t, allocations(grpc.MaxCallRecvMsgSize(1<<24), grpc.StaticMethod(), grpc.WaitForReady(true)))
 	require.LessOrEqual(t, allocations(grpc.StaticMethod(), grpc.PerRPCCredentials(token("a"))), 1.0)
+}
+
+func TestAFailureThatIsNotRetriedAllocatesOnlyItsError(t *testing.T) {
+	intercept, ctx, m, notFound := grpcinterceptor.Unary(), t.Context(), &text{}, status.Error(codes.NotFound, "no such item")
+	fail := func(context.Context, string, any, any, *grpc.ClientConn, ...grpc.CallOption) error { return notFound }
+	require.LessOrEqual(t, testing.AllocsPerRun(100, func() { _ = intercept(ctx, retrytest.CreateMethod, m, m, nil, fail) }), 1.0)
 }
 
 type endlessStream struct{ grpc.ClientStream }

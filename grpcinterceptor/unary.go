@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/private"
 	"github.com/retry/retry/policy"
 )
 
@@ -30,16 +31,13 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 		}
 		if cc != u.cc {
 			u.cc, u.host = cc, unique.Make(serverOf(targetOf(cc)))
-			u.target.Host = u.host.Value()
 		}
 
 		var err error
-		if pass, ok := i.engine.Pass(ctx, "", u.target.Host, method); !ok {
-			u.target.Method, u.opts = method, opts
-			err = u.loop(ctx, req, reply, cc, invoker)
+		if pass, ok := i.engine.Pass(ctx, "", u.host.Value(), method); !ok {
+			err = u.start(ctx, &invocation{method, req, reply, invoker}, opts)
 		} else if err = invoker(ctx, method, req, reply, cc, u.passed...); err != nil || pass.NeedsTicket() {
-			u.target.Method, u.opts = method, opts
-			err = u.takeOver(ctx, req, reply, cc, invoker, err)
+			err = u.takeOver(ctx, &invocation{method, req, reply, invoker}, opts, pass, err)
 		}
 
 		if !reusing {
@@ -65,17 +63,14 @@ type unary struct {
 	// passed is the options for the invoker. It is replaced but never changed,
 	// as an inner interceptor may keep it.
 	passed []grpc.CallOption
-	target retry.Target
-	call   retry.Call
-	// host is interned, as is the name that the engine compares it with on every call.
+	// host is interned, so the engine can compare it with a target's name by address.
 	host unique.Handle[string]
 	// strayed is set if an inner interceptor may have left an attempt running.
 	strayed bool
 }
 
 func newUnary(i *interceptor) *unary {
-	u := &unary{request: request{interceptor: i}}
-	u.target = retry.Target{Protocol: retry.GRPC, Request: &u.request}
+	u := &unary{request: request{interceptor: i}, host: unique.Make("")}
 	u.onFinish = grpc.OnFinish(u.finish)
 	return u
 }
@@ -102,64 +97,73 @@ func (u *unary) hasOptionsFor(callers []grpc.CallOption) bool {
 	return true
 }
 
-func (u *unary) loop(ctx context.Context, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker) error {
-	defer u.endCall()
-	u.call.Begin(ctx, u.interceptor.retrier, &u.target)
-	return u.run(req, reply, cc, invoker, false)
+// invocation is the arguments that each attempt of a call shares.
+type invocation struct {
+	method     string
+	req, reply any
+	invoker    grpc.UnaryInvoker
 }
 
-// takeOver is loop for a call whose first attempt was made on a pass, and gave first.
-func (u *unary) takeOver(ctx context.Context, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, first error) error {
-	defer u.endCall()
-	u.call.Begin(ctx, u.interceptor.retrier, &u.target)
-	u.call = u.interceptor.engine.Adopt(u.call)
-	if first == nil {
-		u.call.Succeed()
+func (u *unary) start(ctx context.Context, in *invocation, opts []grpc.CallOption) error {
+	var call retry.Call
+	u.opts = opts
+	defer u.end(&call)
+	call.Begin(ctx, u.interceptor.retrier, &retry.Target{Protocol: retry.GRPC, Host: u.host.Value(), Method: in.method, Request: &u.request})
+	return u.run(&call, in, false)
+}
+
+// takeOver goes on from a first attempt that was made with pass, and gave err.
+func (u *unary) takeOver(ctx context.Context, in *invocation, opts []grpc.CallOption, pass private.Pass, err error) error {
+	u.opts = opts
+	call := u.interceptor.engine.Adopt(ctx, pass, "", u.host.Value(), in.method, &u.request)
+	defer u.end(&call)
+	if err == nil {
+		call.Succeed()
 		return nil
 	}
-	if err := u.fail(ctx, reply, first, cc); err != nil {
+	if err = u.fail(ctx, &call, in.reply, err); err != nil {
 		return err
 	}
-	return u.run(req, reply, cc, invoker, true)
+	return u.run(&call, in, true)
 }
 
-func (u *unary) endCall() {
-	u.call.End()
-	u.call, u.opts = retry.Call{}, nil
+func (u *unary) end(call *retry.Call) {
+	call.End()
+	u.opts = nil
 }
 
-func (u *unary) run(req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, failed bool) error {
-	_, mask := u.call.FieldMask()
+func (u *unary) run(call *retry.Call, in *invocation, failed bool) error {
+	_, mask := call.FieldMask()
 	for ; ; failed = true {
-		ctx, err := u.call.Next()
+		ctx, err := call.Next()
 		if err != nil {
 			return err
 		}
 		if failed {
 			u.evidence = evidence{}
-			reset(reply)
+			reset(in.reply)
 		}
-		if u.call.Hedged() && asMessage(reply) != nil {
-			err = u.race(ctx, req, reply, cc, invoker)
+		if call.Hedged() && asMessage(in.reply) != nil {
+			err = u.race(ctx, call, *in)
 		} else {
-			err = invoker(withMetadata(ctx, u.call.Previous(), mask), u.target.Method, req, reply, cc, u.passed...)
+			err = in.invoker(withMetadata(ctx, call.Previous(), mask), in.method, in.req, in.reply, u.cc, u.passed...)
 		}
 		if err == nil {
-			u.call.Succeed()
+			call.Succeed()
 			return nil
 		}
-		if err = u.fail(ctx, reply, err, cc); err != nil {
+		if err = u.fail(ctx, call, in.reply, err); err != nil {
 			return err
 		}
 	}
 }
 
-func (u *unary) fail(ctx context.Context, reply any, err error, cc *grpc.ClientConn) error {
+func (u *unary) fail(ctx context.Context, call *retry.Call, reply any, err error) error {
 	u.strayed = u.strayed || !u.failed && ctx.Err() != nil
 	if u.header != nil && !isResettable(reply) {
-		u.call.Commit() // The reply may hold this attempt's fields, which another's would mix with.
+		call.Commit() // The reply may hold this attempt's fields, which would mix with the next one's.
 	}
-	return u.call.Fail(u.describe(err, cc))
+	return call.Fail(u.describe(err, u.cc))
 }
 
 // entrant is one of the attempts in a race, which share nothing that they write.
@@ -171,21 +175,21 @@ type entrant struct {
 
 // race makes a hedged attempt, and leaves the winner's reply and evidence where
 // a plain attempt would.
-func (u *unary) race(ctx context.Context, req, callersReply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker) error {
+func (u *unary) race(ctx context.Context, call *retry.Call, in invocation) error {
 	var started atomic.Int64
-	earlier, callers := u.call.Previous(), u.opts
-	_, mask := u.call.FieldMask()
-	like := blank(asMessage(callersReply)) // The first attempt will be writing to the reply itself.
+	earlier, callers, cc := call.Previous(), u.opts, u.cc
+	_, mask := call.FieldMask()
+	like := blank(asMessage(in.reply)) // The first attempt will be writing to the reply itself.
 
-	winner, failure := retry.Race(ctx, &u.call, func(ctx context.Context) (*entrant, *policy.Failure) {
-		e, reply := &entrant{}, callersReply
+	winner, failure := retry.Race(ctx, call, func(ctx context.Context) (*entrant, *policy.Failure) {
+		e, reply := &entrant{}, in.reply
 		hedges := int(started.Add(1)) - 1
 		if hedges > 0 {
 			e.reply = blank(like)
 			reply = e.reply
 		}
 		ctx = withMetadata(ctx, earlier+hedges, mask)
-		if err := invoker(ctx, u.target.Method, req, reply, cc, e.options(callers, grpc.OnFinish(e.finish))...); err != nil {
+		if err := in.invoker(ctx, in.method, in.req, reply, cc, e.options(callers, grpc.OnFinish(e.finish))...); err != nil {
 			return e, new(e.describe(err, cc))
 		}
 		return e, nil
@@ -197,7 +201,7 @@ func (u *unary) race(ctx context.Context, req, callersReply any, cc *grpc.Client
 		return failure.Err
 	}
 	if winner.reply != nil {
-		move(asMessage(callersReply), winner.reply)
+		move(asMessage(in.reply), winner.reply)
 	}
 	return nil
 }

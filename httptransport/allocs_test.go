@@ -5,16 +5,18 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"strings"
 	"testing"
 	"testing/iotest"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/retry/retry"
 	"github.com/retry/retry/httptransport"
 )
 
 // overhead returns what a round trip allocates over a base that allocates nothing.
-func overhead(t *testing.T, req *http.Request, answer http.Header) (count, size uint64) {
+func overhead(t *testing.T, req *http.Request, status int, answer http.Header) (count, size uint64) {
 	t.Helper()
 	const runs = 100
 	resp, body, buf := &http.Response{}, io.NopCloser(iotest.ErrReader(io.EOF)), make([]byte, 32<<10)
@@ -24,7 +26,7 @@ func overhead(t *testing.T, req *http.Request, answer http.Header) (count, size 
 				break
 			}
 		}
-		*resp = http.Response{StatusCode: http.StatusOK, Header: answer, Body: body, Request: req}
+		*resp = http.Response{StatusCode: status, Header: answer, Body: body, Request: req}
 		return resp, nil
 	}))
 	var before, after runtime.MemStats
@@ -53,10 +55,34 @@ func TestAllocationsOfASuccess(t *testing.T) {
 		"PUT":           {http.MethodPut, large, typical, 0},
 		"POST":          {http.MethodPost, large, typical, 4},
 	} {
-		count, size := overhead(t, newRequest(t.Context(), t, c.method, url, c.body), c.answer)
+		count, size := overhead(t, newRequest(t.Context(), t, c.method, url, c.body), http.StatusOK, c.answer)
 		require.LessOrEqual(t, count, c.allocs, name)
 		require.Less(t, size, uint64(2<<10), name)
 	}
+}
+
+func TestAResumableGetTakesLittleMemoryUntilItBreaks(t *testing.T) {
+	_, size := overhead(t, newRequest(t.Context(), t, http.MethodGet, "https://api.test", nil), http.StatusOK, header("Accept-Ranges", "bytes", "ETag", `"1"`))
+	require.Less(t, size, uint64(512))
+}
+
+func TestAllocationsOfAFailureThatIsNotRetried(t *testing.T) {
+	for _, status := range []int{http.StatusNotFound, http.StatusUnauthorized, http.StatusUnprocessableEntity} {
+		count, _ := overhead(t, newRequest(t.Context(), t, http.MethodGet, "https://api.test", nil), status, header("Server", "test", "ETag", `"1"`))
+		require.LessOrEqual(t, count, uint64(3), status)
+	}
+}
+
+func TestAFailedMutationIsReadOnce(t *testing.T) {
+	req := newRequest(t.Context(), t, http.MethodPost, "https://api.test/graphql", strings.NewReader(`{"query": "mutation { pay }"}`))
+	reads, getBody := 0, req.GetBody
+	req.GetBody = func() (io.ReadCloser, error) {
+		reads++
+		return getBody()
+	}
+	resp := do(t, newClient(t, answering(http.StatusBadGateway), retry.Config{}), req)
+	require.Equal(t, retry.Unsafe, verdict(t, resp).Reason)
+	require.Equal(t, 1, reads)
 }
 
 // zeros is a stream that starts again after each end.
@@ -72,6 +98,6 @@ func (z *zeros) Read(p []byte) (int, error) {
 }
 
 func TestStreamedUploadTakesBoundedMemory(t *testing.T) {
-	_, size := overhead(t, newRequest(t.Context(), t, http.MethodPut, "https://api.test", &zeros{size: 1 << 30}), nil)
+	_, size := overhead(t, newRequest(t.Context(), t, http.MethodPut, "https://api.test", &zeros{size: 1 << 30}), http.StatusOK, nil)
 	require.Less(t, size, uint64(2*mebibyte))
 }

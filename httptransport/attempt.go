@@ -46,30 +46,35 @@ func (t *Transport) tend(ctx context.Context, req *http.Request, r result, epoch
 	}
 }
 
-// judge returns nil if an attempt succeeded. It leaves any response in x.resp.
-func (x *exchange) judge(ctx context.Context, made result, seen *preview) *policy.Failure {
+// judge reports whether an attempt failed, and how. It leaves any response in x.resp.
+// first is nil unless it is that attempt.
+func (x *exchange) judge(ctx context.Context, made result, first *firstAttempt, seen *preview) (_ policy.Failure, failed bool) {
 	if x.resp = made.resp; x.resp == nil {
-		return made.failure
+		return *made.failure, true
 	}
 	if !x.call.Answered() && x.resp.Body != http.NoBody {
 		// The attempt timed out just as the answer began, so its body is lost.
 		x.upload.cut()
 		x.dropResponse()
-		return new(policy.FromError(context.Cause(ctx)))
+		return policy.FromError(context.Cause(ctx)), true
 	}
-	x.learn()
+	x.learn(first)
 	if !isFailure(x.resp) {
-		if failure := x.inspectRPC(ctx, seen); failure != nil {
-			return failure
+		hidden := x.inspectRPC(ctx, seen)
+		if hidden == nil {
+			hidden = x.hiddenFailure(ctx, seen)
 		}
-		return x.hiddenFailure(ctx, seen)
+		if hidden == nil {
+			return policy.Failure{}, false
+		}
+		return *hidden, true
 	}
 	described := x.inspect(ctx, seen)
 	if x.resent && x.resp.StatusCode == http.StatusConflict && (*request)(x.req).Effect("") == policy.KeyedWrite {
 		// net/http repeated the request by itself, and the first may still be running.
 		described.Transient, described.Answered = true, false
 	}
-	return &described
+	return described, true
 }
 
 // trackedRequest is a request and its tracker in one allocation.

@@ -13,13 +13,18 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/retry/retry/internal/private"
 	"github.com/retry/retry/policy"
 )
 
 // download is a response body that asks for the rest of itself when it breaks.
 type download struct {
-	// Only Read uses these.
-	exchange       exchange
+	// Only Read uses these. If the request needed no exchange, the first break
+	// makes one from transport, req and pass.
+	exchange       *exchange
+	transport      *Transport
+	req            *http.Request
+	pass           private.Pass
 	representation representation
 	// offset counts the bytes delivered, and brokeAt is its value at the last break.
 	offset, brokeAt int64
@@ -35,20 +40,18 @@ type download struct {
 	closed          bool
 }
 
-// newDownload takes over x's call, or returns nil if resp can't be resumed.
-func newDownload(x *exchange, resp *http.Response) *download {
-	if !strings.EqualFold(field(resp, "Accept-Ranges"), "bytes") ||
+// newDownload returns nil if resp can't be resumed.
+func newDownload(req *http.Request, resp *http.Response) *download {
+	if resp.Body == nil || resp.Body == http.NoBody || !strings.EqualFold(field(resp, "Accept-Ranges"), "bytes") ||
 		resp.StatusCode != http.StatusOK || resp.Uncompressed || len(resp.Trailer) > 0 ||
-		cmp.Or(x.req.Method, http.MethodGet) != http.MethodGet || hasBody(x.req) || !x.call.Repeats(policy.FateUnknown) {
+		cmp.Or(req.Method, http.MethodGet) != http.MethodGet || hasBody(req) {
 		return nil
 	}
 	e := representationOf(resp)
-	if !e.isProvable(resp) || hasHeader(x.req, "Range") {
+	if !e.isProvable(resp) || hasHeader(req, "Range") {
 		return nil
 	}
-	d := &download{representation: e, body: resp.Body, release: x.detach()}
-	d.exchange = *x
-	return d
+	return &download{representation: e, body: resp.Body}
 }
 
 func (d *download) Read(p []byte) (int, error) {
@@ -79,7 +82,12 @@ func (d *download) Read(p []byte) (int, error) {
 
 // resume replaces the body that broke, or returns the error for the reader.
 func (d *download) resume(broke error) error {
-	x := &d.exchange
+	if d.exchange == nil {
+		d.exchange = &exchange{transport: d.transport, req: d.req}
+		d.exchange.adopt(d.pass)
+		d.exchange.call.End() // The first attempt is over.
+	}
+	x := d.exchange
 	first := d.ctx == nil
 	if !d.letGo() || x.call.Context().Err() != nil {
 		return broke
@@ -169,9 +177,8 @@ func (d *download) end(err error) {
 	d.freeContexts()
 }
 
+// freeContexts needs no lock: only Read sets cancel, and never once closed is set.
 func (d *download) freeContexts() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	if d.cancel != nil {
 		d.cancel()
 	}

@@ -37,7 +37,7 @@ type exchange struct {
 
 // run makes attempts until the engine stops. A call that ends on a failing
 // response returns both that and the error. first may have been made already.
-func (x *exchange) run(first *result) (*http.Response, error) {
+func (x *exchange) run(first *firstAttempt) (*http.Response, error) {
 	// kept is the last attempt's response, and inDoubt the first that may have come
 	// after the request ran, each if all of it is in memory.
 	var kept, inDoubt *http.Response
@@ -48,15 +48,15 @@ func (x *exchange) run(first *result) (*http.Response, error) {
 			err  error
 		)
 		if first != nil {
-			made = *first
+			made = first.result
 		} else if ctx, err = x.call.Next(); err != nil {
 			return x.giveUp(kept, inDoubt, err)
 		} else {
 			made = x.attempt(ctx)
 		}
 		var seen preview
-		failure := x.judge(ctx, made, &seen)
-		if failure == nil {
+		failure, failed := x.judge(ctx, made, first, &seen)
+		if !failed {
 			x.call.Succeed()
 			return x.takeResponse(), nil
 		}
@@ -67,7 +67,7 @@ func (x *exchange) run(first *result) (*http.Response, error) {
 		if !x.upload.pause() {
 			x.call.Commit()
 		}
-		if err = x.call.Fail(*failure); err != nil {
+		if err = x.call.Fail(failure); err != nil {
 			return x.giveUp(x.takeResponse(), inDoubt, err)
 		}
 		x.refused = x.resp != nil && failure.Wait == 0
@@ -127,7 +127,9 @@ func (x *exchange) end(returned bool) {
 func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 	if err != nil {
 		stopped, _ := errors.AsType[*retry.Error](err)
-		resp.Request = cmp.Or(resp.Request, req).WithContext(&verdict{req.Context(), resp, stopped, x.transport})
+		v := &verdict{Context: req.Context(), resp: resp, err: stopped, by: x.transport}
+		v.request = *cmp.Or(resp.Request, req).WithContext(v)
+		resp.Request = &v.request
 	}
 	scope := layer.Of(req.Context())
 	var around *layer.Attempt
@@ -138,8 +140,9 @@ func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 	if resp.Body == nil || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
 		return
 	}
-	if d := newDownload(x, resp); d != nil {
-		resp.Body = d
+	if d := newDownload(x.req, resp); d != nil && x.call.Repeats(policy.FateUnknown) {
+		d.release = x.detach()
+		d.exchange, resp.Body = new(*x), d
 	} else if release := x.detach(); release != nil {
 		resp.Body = &releasingBody{resp.Body, release}
 	}

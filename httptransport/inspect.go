@@ -25,11 +25,16 @@ const (
 
 func isFailure(resp *http.Response) bool { return resp.StatusCode >= http.StatusBadRequest }
 
-// learn passes on what x.resp says is left of any quota. A GET that succeeds at
-// once is spared the search for a model's limits.
-func (x *exchange) learn() {
-	if allowance, ok := policy.ReadAllowance(x.resp.Header, x.call.Now); ok {
-		x.call.Learn(allowance)
+// learn passes on what x.resp says is left of any quota. If it is the response of
+// first, that has been read already. A GET that succeeds at once is not searched
+// for a model's limits.
+func (x *exchange) learn(first *firstAttempt) {
+	if first == nil {
+		if allowance, ok := policy.ReadAllowance(x.resp.Header, x.call.Now); ok {
+			x.call.Learn(allowance)
+		}
+	} else if first.limited {
+		x.call.Learn(first.allowance)
 	}
 	if !isRead(x.req.Method) || isFailure(x.resp) || x.call.Previous() > 0 {
 		for _, allowance := range policy.ReadBuckets(x.resp.Header, x.call.Now) {
@@ -66,13 +71,15 @@ func (x *exchange) inspect(ctx context.Context, seen *preview) policy.Failure {
 	return x.transport.describe(resp, seen.head, x.call.Now())
 }
 
+var defaultRows = policy.Table()
+
 func (x *exchange) needsBody(status int) bool {
 	if policy.NeedsBody(status) {
 		return true
 	}
 	// Codes that share a status are told apart by the body.
-	for code := codes.Canceled; code <= codes.Unauthenticated; code++ {
-		if policy.Lookup(code).HTTPStatus == status && x.transport.engine.NeedsDetails(x.call, code) {
+	for i := range defaultRows {
+		if row := &defaultRows[i]; row.HTTPStatus == status && x.transport.engine.NeedsDetails(x.call, row.Code) {
 			return true
 		}
 	}

@@ -30,7 +30,7 @@ func peek(ctx context.Context, resp *http.Response, until peekLimit) preview {
 	if resp.Body == nil || resp.Body == http.NoBody {
 		return preview{whole: true}
 	}
-	t := &spool{source: resp.Body, limit: until.bytes, length: resp.ContentLength, final: true}
+	t := &spool{source: resp.Body, limit: until.bytes, length: resp.ContentLength, final: true, eager: until.enough == nil}
 	// The source heeds the request's context by itself.
 	resp.Body = t.open(context.Background())
 
@@ -42,6 +42,7 @@ func peek(ctx context.Context, resp *http.Response, until peekLimit) preview {
 		t.fill(t.limit)
 		t.await(ctx)
 	}
+	t.eager = false
 	n := len(t.recorded)
 	if t.err != nil && n < cap(t.recorded)/2 {
 		t.recorded = bytes.Clone(t.recorded) // It is kept throughout the wait.

@@ -1,6 +1,7 @@
 package httptransport
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -45,11 +46,11 @@ func (r *request) copyOfBody(allowed bool) []byte {
 		return nil
 	}
 	defer body.Close() //nolint:errcheck // It was only read.
-	data, err := io.ReadAll(io.LimitReader(body, maxReplay+1))
-	if err != nil || len(data) > maxReplay {
+	data := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
+	if n, err := data.ReadFrom(io.LimitReader(body, maxReplay+1)); err != nil || n > maxReplay {
 		return nil
 	}
-	return data
+	return data.Bytes()
 }
 
 // Aborted lets the request's Cancel channel end the call's waits. It is deprecated,

@@ -31,6 +31,8 @@ type spool struct {
 	changed chan struct{}
 	// paused keeps the reader from passing the limit, which would make the spool final.
 	filling, paused, final, closed bool
+	// eager says that someone is waiting for all that the limit allows.
+	eager bool
 }
 
 // open starts a new reader at the beginning. ctx ends its waits.
@@ -43,10 +45,14 @@ func (t *spool) open(ctx context.Context) *spoolReader {
 
 // fill starts to record up to n more bytes, unless a read is under way. The caller holds mu.
 func (t *spool) fill(n int) {
-	if t.filling {
-		return
+	if !t.filling {
+		t.filling = true
+		go t.record(t.room(n))
 	}
-	t.filling = true
+}
+
+// room returns the space for up to n more bytes. The caller holds mu.
+func (t *spool) room(n int) []byte {
 	have := len(t.recorded)
 	if have == cap(t.recorded) {
 		// One byte beyond the length leaves room to meet the end.
@@ -56,18 +62,27 @@ func (t *spool) fill(n int) {
 		}
 		t.recorded = append(make([]byte, 0, min(size, int64(t.limit))), t.recorded...)
 	}
-	room := t.recorded[have:min(have+n, cap(t.recorded))]
-	go func() {
+	return t.recorded[have:min(have+n, cap(t.recorded))]
+}
+
+// record reads into room. It reads on while more is sure to be wanted, which saves
+// a goroutine and a wait for each further read.
+func (t *spool) record(room []byte) {
+	for more := true; more; {
 		n, err := t.source.Read(room)
 		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.recorded, t.filling = t.recorded[:have+n], false
+		have := len(t.recorded) + n
+		t.recorded = t.recorded[:have]
 		t.noteEnd(err)
-		t.wake()
-		if err == nil && n > 0 && int64(have+n) == t.length && have+n < t.limit && !t.final {
-			t.fill(1) // The end is due, so the reader need not wait for it separately.
+		endIsDue := int64(have) == t.length && !t.final
+		if more = err == nil && n > 0 && have < t.limit && (t.eager || endIsDue); more {
+			room = t.room(t.limit)
 		}
-	}()
+		if t.filling = more; !more || !t.eager {
+			t.wake()
+		}
+		t.mu.Unlock()
+	}
 }
 
 // noteEnd ignores an error that closing the source may have caused. The caller holds mu.

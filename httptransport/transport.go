@@ -15,9 +15,7 @@ package httptransport
 
 import (
 	"cmp"
-	"context"
 	"net/http"
-	"time"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/delivery"
@@ -66,7 +64,7 @@ func New(base http.RoundTripper, opts ...Option) *Transport {
 // attempt got no response or the context ended.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL == nil {
-		return t.base.RoundTrip(req) // It knows how to complain.
+		return t.base.RoundTrip(req) // The base reports the error.
 	}
 	ctx := req.Context()
 	if !isRead(req.Method) || hasBody(req) || ctx.Err() != nil || t.pool.Suspects(req) {
@@ -78,41 +76,49 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return t.exchange(req, nil)
 	}
 	epoch := t.pool.Epoch()
-	resp, failure := roundTrip(t.base, req, req)
-	t.tend(ctx, req, result{resp, failure}, epoch)
-	if failure != nil || pass.NeedsTicket() || !isPlainSuccess(ctx, resp) {
-		return t.exchange(req, &result{resp, failure})
+	first := firstAttempt{pass: pass}
+	first.resp, first.failure = roundTrip(t.base, req, req) //nolint:bodyclose // The caller or the exchange takes it over.
+	t.tend(ctx, req, first.result, epoch)
+	resp := first.resp
+	if resp == nil {
+		return t.exchange(req, &first)
+	}
+	first.allowance, first.limited = policy.ReadAllowance(resp.Header, t.engine.Now)
+	if first.limited || pass.NeedsTicket() || isFailure(resp) || resp.Body != http.NoBody && layer.Serving(ctx, nil) {
+		return t.exchange(req, &first)
+	}
+	if d := newDownload(req, resp); d != nil {
+		d.transport, d.req, d.pass = t, req, pass
+		resp.Body = d
 	}
 	return resp, nil
+}
+
+// firstAttempt is an attempt that was made with a pass, before there was an exchange.
+type firstAttempt struct {
+	result
+	pass private.Pass
+	// allowance is what the response says is left of a quota, if limited is set.
+	allowance policy.Allowance
+	limited   bool
 }
 
 func targetOf(req *http.Request) (verb, host, path string) {
 	return cmp.Or(req.Method, http.MethodGet), pattern.Host(req.URL.Host), cmp.Or(req.URL.Path, "/")
 }
 
-// isPlainSuccess reports whether a response to a read needs nothing from the engine.
-func isPlainSuccess(ctx context.Context, resp *http.Response) bool {
-	if isFailure(resp) || resp.Body != http.NoBody && (field(resp, "Accept-Ranges") != "" || layer.Serving(ctx, nil)) {
-		return false
-	}
-	_, limited := policy.ReadAllowance(resp.Header, longAgo)
-	return !limited
-}
-
-// longAgo puts every reset in the future. The engine reads it again by its own clock.
-func longAgo() time.Time { return time.Unix(0, 0) }
-
-// exchange takes req through the engine. first, unless it is nil, is an attempt that had a pass.
-func (t *Transport) exchange(req *http.Request, first *result) (*http.Response, error) {
+// exchange takes req through the engine. first may be nil.
+func (t *Transport) exchange(req *http.Request, first *firstAttempt) (*http.Response, error) {
 	var x exchange
 	x.transport, x.req = t, req
 	returned := false
 	defer func() { x.end(returned) }()
-	target := retry.Target{Protocol: retry.HTTP, Request: x.prepareBody(), Streaming: true}
-	target.Verb, target.Host, target.Method = targetOf(req)
-	x.call.Begin(req.Context(), t.retrier, &target)
 	if first != nil {
-		x.call, x.bodyTaken = t.engine.Adopt(x.call), true
+		x.adopt(first.pass)
+	} else {
+		target := retry.Target{Protocol: retry.HTTP, Request: x.prepareBody(), Streaming: true}
+		target.Verb, target.Host, target.Method = targetOf(req)
+		x.call.Begin(req.Context(), t.retrier, &target)
 	}
 	if mask, _ := x.call.FieldMask(); mask != "" {
 		x.req = withFields(req, mask)
@@ -125,6 +131,12 @@ func (t *Transport) exchange(req *http.Request, first *result) (*http.Response, 
 	}
 	x.handOver(resp, req, err)
 	return resp, nil
+}
+
+// adopt begins the call of a request whose first attempt was made with pass.
+func (x *exchange) adopt(pass private.Pass) {
+	verb, host, path := targetOf(x.req)
+	x.call, x.bodyTaken = x.transport.engine.Adopt(x.req.Context(), pass, verb, host, path, (*request)(x.req)), true
 }
 
 // prepareBody makes a body that can be read only once fit to be sent again, and

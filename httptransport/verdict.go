@@ -13,6 +13,8 @@ type verdict struct {
 	resp *http.Response
 	err  *retry.Error
 	by   *Transport
+	// request is resp.Request, kept here to save an allocation.
+	request http.Request
 }
 
 type verdictKey struct{}

@@ -216,3 +216,17 @@ func BenchmarkWaitingCall(b *testing.B) {
 		}
 	}
 }
+
+func TestHeapOfACallThatWaitsInBackoff(t *testing.T) {
+	const calls = 2000
+	most := map[string]float64{"backoff/func/retry": 440, "backoff/http/retry": 1250, "backoff/grpc/retry": 840}
+	for _, c := range waitingOurs() {
+		if limit, ok := most[c.name]; ok {
+			heap, _ := c.measure(t, calls)
+			require.LessOrEqual(t, heap/calls, limit, c.name)
+			t.Logf("%s: %.0f B", c.name, heap/calls)
+			delete(most, c.name)
+		}
+	}
+	require.Empty(t, most)
+}

@@ -50,7 +50,6 @@ type Observer interface {
 
 // Gate decides when each attempt may be sent. It is safe for concurrent use.
 type Gate struct {
-	rules   atomic.Pointer[rules]
 	room    *wait.Room
 	limiter limit.Limiter
 	targets targets
@@ -59,8 +58,8 @@ type Gate struct {
 	spareStated atomic.Int64
 }
 
-// rules are the settings that a call keeps from start to end.
-type rules struct {
+// Rules are the settings that a call keeps from start to end.
+type Rules struct {
 	mode       quota.HoldMode
 	budget     quota.Budget
 	maxWait    time.Duration
@@ -76,30 +75,30 @@ func New(c clock.Clock, observer Observer) *Gate {
 	return g
 }
 
-// Configure applies cfg and keeps what calls have learnt and spent. Its error starts
-// with the name of a bad field, and then nothing has changed. Calls to it must not overlap.
-func (g *Gate) Configure(cfg Config) error {
+// Configure applies cfg, keeps what calls have learnt and spent, and returns the Rules
+// for new calls. Its error starts with the name of a bad field, and then nothing has
+// changed. Calls to it must not overlap.
+func (g *Gate) Configure(cfg Config) (*Rules, error) {
 	switch {
 	case cfg.Hold > quota.HoldOff:
-		return fmt.Errorf("%s is %d; it must be one of the quota.HoldMode constants", "Hold", cfg.Hold)
+		return nil, fmt.Errorf("%s is %d; it must be one of the quota.HoldMode constants", "Hold", cfg.Hold)
 	case cfg.MaxTargets < 0:
-		return fmt.Errorf("%s is %d; it must not be negative", "MaxTargets", cfg.MaxTargets)
+		return nil, fmt.Errorf("%s is %d; it must not be negative", "MaxTargets", cfg.MaxTargets)
 	case cfg.MaxWaiters < 0:
-		return fmt.Errorf("%s is %d; it must not be negative", "MaxWaiters", cfg.MaxWaiters)
+		return nil, fmt.Errorf("%s is %d; it must not be negative", "MaxWaiters", cfg.MaxWaiters)
 	}
 	if err := validateBudget(cfg.Budget); err != nil {
-		return err
+		return nil, err
 	}
 	if err := g.limiter.Set(cfg.Limits, cfg.LimitStore); err != nil {
-		return err
+		return nil, err
 	}
 	const unbounded = 1 << 26 // So that multiples of it fit an int.
 	most := int64(min(cmp.Or(cfg.MaxTargets, defaultMaxTargets), unbounded))
-	g.rules.Store(&rules{cfg.Hold, cfg.Budget, cfg.MaxStatedWait, int64(cmp.Or(cfg.MaxWaiters, defaultMaxWaiters))})
 	g.holds.Breaker.Store(cfg.Hold == quota.HoldFailFast)
 	g.holds.MaxHolds.Store(max(most, defaultMaxTargets))
 	g.spareStated.Add((most - g.targets.most.Swap(most)) * statedPerTarget)
-	return nil
+	return &Rules{cfg.Hold, cfg.Budget, cfg.MaxStatedWait, int64(cmp.Or(cfg.MaxWaiters, defaultMaxWaiters))}, nil
 }
 
 func (g *Gate) newTarget(interned unique.Handle[string]) *target {

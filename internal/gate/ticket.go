@@ -40,7 +40,7 @@ type Ticket struct {
 	failed, running, counted bool
 	gate                     *Gate
 	target                   *target
-	rules                    *rules
+	rules                    *Rules
 	flying                   *limit.Places
 	// debt is what the call has taken from the budget.
 	debt int64
@@ -54,11 +54,11 @@ type record struct {
 }
 
 // Open ties the ticket to a Gate.
-func (t *Ticket) Open(g *Gate) {
+func (t *Ticket) Open(g *Gate, rules *Rules) {
 	if g == nil {
 		return
 	}
-	t.gate, t.rules, t.target = g, g.rules.Load(), g.targets.get(cmp.Or(t.Key, t.Host))
+	t.gate, t.rules, t.target = g, rules, g.targets.get(cmp.Or(t.Key, t.Host))
 }
 
 // Adopt takes over a running attempt that was counted already.

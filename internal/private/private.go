@@ -13,17 +13,18 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// Engine is the private side of one Retrier. The methods that HTTP uses take a Call by value,
-// because passing a pointer through an interface would move it from the stack to the heap.
+// Engine is the private side of one Retrier. The methods that HTTP and unary RPCs use take or return
+// a Call by value, because passing a pointer through an interface would move it to the heap.
 type Engine[Call any] interface {
 	// Pass reports whether a call's first attempt can be sent without a Call, which halves the cost
 	// of a success. If so, it counts the call. An empty verb means an RPC.
 	//
-	// If that attempt fails, or the pass says that it needs a ticket, the adapter begins a Call
-	// after all and uses Adopt.
-	Pass(ctx context.Context, verb, host, method string) (gate.Pass, bool)
-	// Adopt makes a Call that has just begun take over an attempt that was sent with a pass.
-	Adopt(c Call) Call
+	// If that attempt fails, or the pass says that it needs a ticket, the adapter uses Adopt.
+	Pass(ctx context.Context, verb, host, method string) (Pass, bool)
+	// Adopt begins a Call that takes over an attempt that was sent with pass.
+	Adopt(ctx context.Context, pass Pass, verb, host, method string, request Request) Call
+	// Now returns the time on the Retrier's clock.
+	Now() time.Time
 
 	// NeedsDetails reports whether the adapter must read the body of a failure with this code,
 	// because the user's settings may retry it although the default table does not.
@@ -48,6 +49,21 @@ type Engine[Call any] interface {
 	// Sleep waits out the backoff before retry number retries, from 0, or the
 	// stated wait if that is longer. It reports false if ctx ends first.
 	Sleep(ctx context.Context, retries int, stated time.Duration) bool
+}
+
+// Pass is what a Call needs to know of a first attempt that was made without it.
+type Pass struct {
+	gate.Pass
+	// Policy is package retry's own, as it was when the attempt began.
+	Policy any
+	// Refreshes is how many refreshes of the credential had ended by then.
+	Refreshes uint64
+}
+
+// Request is retry.Request.
+type Request interface {
+	gate.Caller
+	Effect(method string) policy.Effect
 }
 
 // Handle is embedded in a Retrier, to which it adds no exported name.
