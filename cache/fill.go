@@ -105,7 +105,7 @@ func (f *fill[V]) callLoad(ctx context.Context) {
 	if c.staleFor > 0 {
 		began = time.Now() // Deadlines are in real time whatever the cache's clock.
 	}
-	value, err := f.load(flight.Keeping(ctx))
+	value, err := f.load(ctx)
 	if f.err = err; err != nil {
 		c.loadErrors.Add(1)
 		return

@@ -29,6 +29,19 @@ func TestAHitAllocatesNothing(t *testing.T) {
 	assert.EqualValues(t, 2002, c.Stats().Hits)
 }
 
+func TestAllocationsOfAMiss(t *testing.T) {
+	const runs = 1000
+	keys := make([]string, runs+1)
+	for i := range keys {
+		keys[i] = strconv.Itoa(i)
+	}
+	ctx, get := t.Context(), cache.New[int](time.Hour, cache.MaxEntries(10)).Wrap(func(context.Context, string) (int, error) { return 1, nil })
+	assert.LessOrEqual(t, testing.AllocsPerRun(runs, func() {
+		_, _ = get(ctx, keys[0])
+		keys = keys[1:]
+	}), 10.0)
+}
+
 func TestMemoryKeepsTheValueItself(t *testing.T) {
 	type node struct {
 		Self    *node

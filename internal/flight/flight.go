@@ -26,7 +26,7 @@ const burstSize = 4096
 type Group[K comparable, V any] struct {
 	Clock clock.Clock
 	// Unkept says that the owner keeps no values, and so is never told to forget
-	// one. A caller marked by [Keeping] then joins no call that is launched.
+	// one. The load of a Group that does keep them then joins no launched call here.
 	Unkept bool
 
 	mu    sync.Mutex

@@ -12,6 +12,7 @@ var ErrPanic = errors.New("the load panicked")
 
 // load is the work for one or more calls.
 type load struct {
+	parent detached
 	cancel context.CancelFunc
 	wanted int
 }
@@ -24,11 +25,12 @@ type Work interface {
 	Done(panicked error)
 }
 
-// Launch runs work in a new goroutine, with ctx's values and a context that
-// ends when none of the calls, which must be wanted now, is wanted any more.
+// Launch runs work in a new goroutine. Its context has ctx's values, and ends when
+// no caller waits for any of the calls. Each call must have a waiter now.
 func (g *Group[K, V]) Launch(ctx context.Context, calls []*Call[K, V], work Work) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	l := &load{cancel: cancel, wanted: len(calls)}
+	l := &load{parent: detached{ctx, !g.Unkept}, wanted: len(calls)}
+	loadCtx, cancel := context.WithCancel(&l.parent)
+	l.cancel = cancel
 	for _, c := range calls {
 		c.load = l
 	}
@@ -49,7 +51,7 @@ func (g *Group[K, V]) Launch(ctx context.Context, calls []*Call[K, V], work Work
 				}
 			}
 		}()
-		work.Run(ctx)
+		work.Run(loadCtx)
 		returned = true
 	}()
 }
