@@ -47,7 +47,7 @@ type Call struct {
 	badOption error
 	actions   *actions
 	mark      mark
-	// known is the call's effect, once that can no longer change.
+	// known caches the call's effect. Write may change once more of the body is seen.
 	known policy.Effect
 	// deciding is set from Fail until the next attempt. A request's body can show
 	// nothing new in that time, so knownWrite saves reading it again.
@@ -58,7 +58,8 @@ type Call struct {
 	// off says that the user wants one attempt, whatever happens.
 	off bool
 
-	// attempts counts toward limit, of which granted are extra; steps indexes the backoff.
+	// attempts have been made, and limit may be. granted is how much of limit was
+	// added for probes and refreshes. steps is the position in the backoff.
 	attempts, limit, granted, steps int
 	// giveUpAt is where MaxElapsed runs out, if it is set.
 	giveUpAt    time.Time

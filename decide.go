@@ -48,7 +48,7 @@ func (c *Call) Fail(f policy.Failure) error {
 		return c.stop(OwnConflict)
 	case action == policy.Stop:
 		return c.stop(NotRetryable)
-	case c.limit == 1: // No retry was withheld.
+	case c.limit == 1: // No retry was allowed, so the reasons below would mislead.
 		return c.stop(AttemptsSpent)
 	case c.history.unsafe:
 		return c.stop(Unsafe)
@@ -84,7 +84,7 @@ func (c *Call) Fail(f policy.Failure) error {
 // maxFaultRetries is low because a 500 is more often a bug than a passing fault.
 const maxFaultRetries = 2
 
-// countFault stops the retries of a 500 that the server did not ask for.
+// countFault limits the retries of a 500, unless the server asked for them.
 func (c *Call) countFault(got *reading) {
 	if got.HTTPStatus == http.StatusInternalServerError && got.Transient && got.Wait == 0 && got.Fate != policy.Refused {
 		c.history.faults++
@@ -123,7 +123,7 @@ func (c *Call) stops() (codes uint32) {
 	return codes
 }
 
-// nextWait is the backoff, with any stated wait as its floor.
+// nextWait returns the backoff, or the wait that the server stated if that is longer.
 func (c *Call) nextWait(stated time.Duration) time.Duration {
 	b, u := c.settings.backoff, c.config.rand()
 	wait := b.Delay(c.steps, u)

@@ -116,7 +116,7 @@ func (f *fill[V]) callLoad(ctx context.Context) {
 	}
 }
 
-// offer makes e the answer for waiters whose deadline passes from now on.
+// offer sets the stale value for any waiter whose deadline passes before the load ends.
 func (f *fill[V]) offer(e *entry[V]) {
 	usable := f.cache.usable(e)
 	f.cache.flights.Lock()

@@ -36,7 +36,7 @@ func (x *exchange) attempt(ctx context.Context) (r result) {
 	return r
 }
 
-// tend retires the connection of an attempt that timed out.
+// tend tells the pool how an attempt ended, so that it can retire a connection that timed out.
 func (t *Transport) tend(ctx context.Context, req *http.Request, r result, epoch uint64) {
 	switch {
 	case r.resp != nil:
@@ -156,7 +156,7 @@ func roundTrip(base http.RoundTripper, out, req *http.Request) (*http.Response, 
 	case err != nil:
 		discard(resp)
 		// http.Client makes this swap too, but does not look inside our error.
-		if record, ok := err.(tls.RecordHeaderError); ok && string(record.RecordHeader[:]) == "HTTP/" { //nolint:errorlint // As it does.
+		if record, ok := err.(tls.RecordHeaderError); ok && string(record.RecordHeader[:]) == "HTTP/" { //nolint:errorlint // http.Client does not unwrap either.
 			err = http.ErrSchemeMismatch
 		}
 		return nil, delivery.Describe(err)

@@ -101,7 +101,7 @@ func (d *download) resume(broke error) error {
 	}
 	d.brokeAt = d.offset
 	defer func() {
-		x.dropResponse() // There is one only if a hook panicked.
+		x.dropResponse() // A response is left only if a hook panicked.
 		x.call.End()
 	}()
 	if err := x.call.Fail(failure); err != nil {
@@ -204,7 +204,7 @@ func unexpected(err error) error {
 	return err
 }
 
-// neverEOF is a base whose errors are fit to return from Read.
+// neverEOF is a base that never returns io.EOF, which a reader would take for the end.
 type neverEOF struct{ base http.RoundTripper }
 
 func (t neverEOF) RoundTrip(req *http.Request) (*http.Response, error) {

@@ -23,11 +23,11 @@ type exchange struct {
 	streamed *streamedRequest
 	// bodyTaken is set once the base has had req.Body, and so must close it.
 	bodyTaken bool
-	// ownContext says that an attempt had a context other than the request's, and
-	// cancel frees any that the call itself does not.
+	// ownContext says that an attempt had a context other than the request's.
+	// cancel frees the context that forbidReplay made, if any.
 	ownContext bool
 	cancel     context.CancelFunc
-	// refused says that the last attempt was turned away with no time to come back at.
+	// refused says that the last attempt got a failing response that stated no wait.
 	refused bool
 	// resent says that the base sent the last attempt more than once.
 	resent bool
@@ -38,8 +38,8 @@ type exchange struct {
 // run makes attempts until the engine stops. A call that ends on a failing
 // response returns both that and the error. first may have been made already.
 func (x *exchange) run(first *firstAttempt) (*http.Response, error) {
-	// kept is the last attempt's response, and inDoubt the first that may have come
-	// after the request ran, each if all of it is in memory.
+	// kept is the last attempt's response. inDoubt is the first response to an attempt
+	// that may have run. Each is nil unless its whole body is in memory.
 	var kept, inDoubt *http.Response
 	for ; ; first = nil {
 		var (
@@ -175,7 +175,8 @@ func (x *exchange) awaitResult(outer *layer.Attempt, resp *http.Response, req *h
 	return outer
 }
 
-// detach takes the call's contexts out of end's reach. The result is nil if it made none.
+// detach keeps end from cancelling the call's contexts, and returns a function that
+// does cancel them. That is nil if the call made none.
 func (x *exchange) detach() (release context.CancelFunc) {
 	if x.ownContext {
 		x.call, release = x.transport.engine.Detach(x.call)

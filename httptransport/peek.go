@@ -67,7 +67,8 @@ func discard(resp *http.Response) {
 	}
 }
 
-// peek is the function peek for x.resp, which it replaces if a read is left under way.
+// peek reads the start of x.resp's body. If a read is still under way afterwards, it
+// replaces x.resp with a copy, so that the caller does not race with that read.
 func (x *exchange) peek(ctx context.Context, until peekLimit) preview {
 	resp, before := x.resp, *x.resp
 	before.Trailer = resp.Trailer.Clone()

@@ -16,7 +16,7 @@ type request http.Request
 
 // Effect implements retry.Request.
 func (r *request) Effect(string) policy.Effect {
-	// GetBody is not known to be harmless before the body has been sent, unless it is net/http's own.
+	// A user's GetBody may disturb a body that is still to be sent. net/http's own does not.
 	_, inMemory := sizeInMemory(r.Body)
 	return r.effect(func() []byte { return r.copyOfBody(inMemory) })
 }

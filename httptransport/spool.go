@@ -17,7 +17,7 @@ const minSpoolSize = 512
 // closes that when it is closed.
 type spool struct {
 	source io.ReadCloser
-	// limit is the most that is recorded, and length the source's, if positive.
+	// limit is the most that is recorded. length is the source's length, if it is positive.
 	limit  int
 	length int64
 
@@ -29,7 +29,8 @@ type spool struct {
 	reader *spoolReader
 	// changed is closed to wake those who wait.
 	changed chan struct{}
-	// paused keeps the reader from passing the limit, which would make the spool final.
+	// filling says that a goroutine is reading the source. final says that no new reader
+	// will be opened. paused keeps the reader from passing the limit, which would set final.
 	filling, paused, final, closed bool
 	// eager says that someone is waiting for all that the limit allows.
 	eager bool

@@ -77,7 +77,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	epoch := t.pool.Epoch()
 	first := firstAttempt{pass: pass}
-	first.resp, first.failure = roundTrip(t.base, req, req) //nolint:bodyclose // The caller or the exchange takes it over.
+	first.resp, first.failure = roundTrip(t.base, req, req)
 	t.tend(ctx, req, first.result, epoch)
 	resp := first.resp
 	if resp == nil {

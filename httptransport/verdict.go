@@ -26,7 +26,7 @@ func (v *verdict) Value(key any) any {
 	return v.Context.Value(key)
 }
 
-// verdictOn returns the verdict on resp, if it has one that is not by except.
+// verdictOn returns how resp's call ended, unless the Transport except made that call.
 func verdictOn(resp *http.Response, except *Transport) *retry.Error {
 	if resp.Request == nil {
 		return nil

@@ -21,9 +21,9 @@ const (
 	noLimit = -1
 )
 
-// counter is a spelling of the separate headers that say what is left of a quota.
+// counter names one set of headers that say what is left of a quota.
 type counter struct {
-	// name is the quota's, unless the header nameIn has it.
+	// name is the quota's name. If it is empty, the header nameIn has the name.
 	name, nameIn     string
 	kind             Kind
 	remaining, limit string
@@ -81,7 +81,7 @@ func spentBucket(all []Allowance) (spent Allowance) {
 	return spent
 }
 
-// isCached also knows the mark of the client-side caches that send no Age.
+// isCached reports whether a cache gave the response. Client-side caches often set X-From-Cache and no Age.
 func isCached(header http.Header) bool {
 	age, _ := parseNumber(first(header["Age"]))
 	return age > 0 || len(header["X-From-Cache"]) > 0
@@ -150,7 +150,7 @@ func (c *counter) read(header http.Header, now func() time.Time) (Allowance, boo
 			return a, true
 		}
 	}
-	// With no reset, only a whole window is sure to be long enough.
+	// If no reset is stated, assume that the whole window is still to run.
 	a.Reset = cmp.Or(parseWait(parseItem(first(header[c.remaining])).window, time.Second), a.Period)
 	return a, true
 }

@@ -12,9 +12,9 @@ import (
 // request. Whatever it answers may be that call's failure, so it proves nothing.
 const PassedOnHeader = "Retry-Passed-On" //nolint:gosec // It is no password.
 
-// readFate looks in a response for proof that the request did not run. A handler
-// that passes on another service's error passes on its status and body, so those
-// alone never prove more than a rate limit.
+// readFate looks in a response for proof that the request did not run. A handler may
+// copy the status and body of another service's error, so those alone count as proof
+// only for a rate limit.
 func (f *Failure) readFate(header http.Header, said *effects) {
 	status := f.HTTPStatus
 	f.Answered = status != http.StatusBadGateway && status != http.StatusGatewayTimeout && !said.gateway

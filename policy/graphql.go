@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// mayBeGraphQL goes by the path, as elsewhere {"query": ...} may save a search.
+// mayBeGraphQL goes by the path, because another API may use {"query": ...} to save a search.
 func mayBeGraphQL(req *http.Request) bool {
 	path := strings.ToLower(strings.TrimSuffix(req.URL.Path, "/"))
 	named := strings.Contains(path, "graphql") || strings.HasSuffix(path, "/gql") || strings.HasSuffix(path, "/query")
@@ -34,7 +34,7 @@ func isGraphQLQuery(req *http.Request, body []byte) bool {
 	}
 	for _, request := range batch {
 		var document, operation string
-		if !strings.Contains(req.URL.RawQuery, "operationName=") { // Otherwise either may choose, so all must be queries.
+		if !strings.Contains(req.URL.RawQuery, "operationName=") { // If the URL names one too, the server may run either, so all must be queries.
 			_ = json.Unmarshal(request["operationName"], &operation) // It may be absent or null.
 		}
 		if json.Unmarshal(request["query"], &document) != nil || !runsOnlyQueries(document, operation) {

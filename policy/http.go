@@ -103,7 +103,7 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 	return f
 }
 
-// settleCode lets what the response says refine the code that its status has.
+// settleCode refines the status's code by what the headers and the body say.
 func (f *Failure) settleCode(r *report, spent bool) {
 	switch status := f.HTTPStatus; {
 	case status == http.StatusForbidden:
@@ -121,10 +121,10 @@ func (f *Failure) settleCode(r *report, spent bool) {
 	}
 }
 
-// readRateLimit looks further for a rate limit's wait. A bucket's reset comes last,
-// since one request needs less than a full bucket.
+// readRateLimit looks for a rate limit's wait in the body, the message and the bucket
+// headers. A bucket's reset comes last, since one request needs less than a full bucket.
 func (f *Failure) readRateLimit(r *report, header http.Header, now func() time.Time) {
-	f.Global = r.global && f.Answered // Otherwise the credential is the server's own.
+	f.Global = r.global && f.Answered // A limit that the server passed on is for its own credential, not ours.
 	if f.Wait = max(f.Wait, r.stated); f.Wait == 0 && r.message != "" {
 		f.Wait = waitInMessage(r.message)
 	}

@@ -57,7 +57,7 @@ func (n *node) decode(decoder *json.Decoder, depth int) (whole bool) {
 				child.key = fold(name)
 			}
 			whole := child.decode(decoder, depth+1)
-			if token == '{' || child.children != nil { // An array's scalars say nothing.
+			if token == '{' || child.children != nil { // Nothing reads the scalars in an array.
 				n.children = append(n.children, child)
 			}
 			if !whole {

@@ -15,7 +15,7 @@ const (
 	day          = 24 * time.Hour
 )
 
-// shortage is how badly a quota is spent. Of several, the worst counts.
+// shortage is how badly a quota is spent. If a response names several, the highest counts.
 type shortage uint8
 
 const (
@@ -140,7 +140,7 @@ func (r *report) addJSON(n node) {
 		case "error":
 			r.addSymbol(field.text)
 			r.addJSON(field)
-		case "data": // Outside a JSON-RPC error, it may be anybody's.
+		case "data": // Only in a JSON-RPC error does this field describe the error.
 			if relayed {
 				r.addJSON(field)
 			}

@@ -25,7 +25,7 @@ type service struct {
 	methodHeaders []string
 
 	signs []sign
-	// codeHeaders hold an error's code, and waitsInMs a wait that comes before Retry-After.
+	// codeHeaders hold an error's code. waitsInMs hold a wait, and take priority over Retry-After.
 	codeHeaders, waitsInMs []string
 	// graphQLLimits mark a GraphQL server that may report a rate limit in a 200.
 	graphQLLimits []string
@@ -53,7 +53,7 @@ type sign struct {
 	words []string
 	// The body contains one of says, and starts with one of opens.
 	says, opens []string
-	// test is for what the other parts can't express, and about describes it.
+	// test is for what the other fields can't express, and about describes it for the docs.
 	// It takes a copy, so that the report stays off the heap.
 	test  func(report) bool
 	about string

@@ -78,7 +78,7 @@ func parseWait(text string, unit time.Duration) time.Duration {
 		return times(n, unit)
 	}
 	if n, ok := parseNumber(strings.TrimSuffix(text, "s")); ok {
-		return times(n, time.Second) // ParseDuration would fail on an absurd one.
+		return times(n, time.Second) // ParseDuration would fail on a huge number.
 	}
 	wait, _ := time.ParseDuration(text)
 	return max(wait, 0)

@@ -176,7 +176,7 @@ func BenchmarkDoSDKError(b *testing.B) {
 		return &apiError{Code: 404, Message: "File not found.", Body: body, Header: typicalHeader()}
 	}
 	aws := &smithy.OperationError{ServiceID: "S3", OperationName: "GetObject", Err: &smithyhttp.ResponseError{
-		Response: &smithyhttp.Response{Response: &http.Response{StatusCode: 404, Header: typicalHeader(), Body: http.NoBody}},
+		Response: &smithyhttp.Response{Response: &http.Response{StatusCode: http.StatusNotFound, Header: typicalHeader(), Body: http.NoBody}},
 		Err:      &smithy.GenericAPIError{Code: "NoSuchKey", Message: "The specified key does not exist."},
 	}}
 	r := coreRetrier(b, retry.Config{})

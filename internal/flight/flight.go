@@ -14,7 +14,7 @@ import (
 )
 
 // orphanAge is how long a launched call takes new waiters after its starter left.
-// Without an end, overlapping waiters would keep a hung load alive for ever.
+// Without that limit, overlapping waiters would keep a hung load alive for ever.
 const orphanAge = 30 * time.Second
 
 // burstSize is the number of calls above which the map is not worth keeping once
@@ -55,7 +55,7 @@ type Call[K comparable, V any] struct {
 // Waiter is one caller that waits for a call.
 type Waiter[K comparable, V any] struct {
 	*Call[K, V]
-	// First is set for the caller who started the call, and must see it launched.
+	// First is set for the caller who started the call. That caller must launch it.
 	First bool
 	wake  <-chan struct{}
 }

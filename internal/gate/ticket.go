@@ -122,7 +122,7 @@ func (t *Ticket) admit(c *wait.Caller) (refusal *quota.Refusal) {
 		if c.Waited == charged {
 			break
 		}
-		t.Release() // It takes its turn again, or all that were paused would leave at once.
+		t.Release() // Queue again, or all the paused calls would be sent at once.
 	}
 	return refusal
 }
@@ -141,8 +141,8 @@ func (t *Ticket) countAttempt() {
 	t.target.calls.Add(1)
 }
 
-// holdable is false for calls that have nothing to tell them from unrelated ones,
-// and on a target that no sweep would find again.
+// holdable reports whether holds and stated limits apply to the call. They don't if it
+// can't be told from unrelated calls, or if its target has been forgotten.
 func (t *Ticket) holdable() bool {
 	targets := &t.gate.targets
 	return !t.Unheld && t.rules.mode != quota.HoldOff && t.target != targets.others && !t.target.forgotten.Load() &&
