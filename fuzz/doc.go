@@ -1,5 +1,6 @@
-// Package fuzz holds the fuzz targets for the delay and for every parser. Their
-// seeds run with the other tests. To explore with one:
+// Package fuzz holds the root module's fuzz targets. The contrib modules keep
+// their own. Their seeds run with the other tests, and .ci/fuzz explores with each
+// target in turn:
 //
-//	go test ./fuzz -run '^$' -fuzz FuzzResponse -fuzztime 10s
+//	.ci/fuzz 10s
 package fuzz

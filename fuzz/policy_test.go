@@ -141,7 +141,8 @@ func FuzzErrorText(f *testing.F) {
 		bare, wrapped := policy.FromError(err), policy.FromError(errors.Join(fmt.Errorf("%s: %w", text, err)))
 		wrapped.Err = err
 		require.Equal(t, bare, wrapped)
-		require.True(t, bare.Fate == policy.FateUnknown || bare.Final, "text alone never makes a repeat safe")
+		aboutAToken := strings.HasPrefix(text, "oauth2") || strings.HasPrefix(text, "auth: ")
+		require.True(t, bare.Fate == policy.FateUnknown || bare.Final || aboutAToken, "no other text makes a repeat safe")
 	})
 }
 

@@ -2,6 +2,7 @@ package fuzz_test
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -114,5 +115,37 @@ func FuzzErrorShape(f *testing.F) {
 			requireSound(t, got)
 			require.True(t, got.Fate == policy.FateUnknown || got.HTTPStatus == code, "only a status can prove anything")
 		}
+	})
+}
+
+// FuzzResetDuration checks the durations in OpenAI's headers against time.ParseDuration.
+func FuzzResetDuration(f *testing.F) {
+	for _, reset := range []string{"1s", "6m0s", "20ms", "1h2m3.5s", ".5s", "1µs", "0s", "-1s", "2562047h", "1e3s"} {
+		f.Add(reset)
+	}
+	f.Fuzz(func(t *testing.T, reset string) {
+		header := http.Header{"X-Ratelimit-Limit-Tokens": {"100"}, "X-Ratelimit-Remaining-Tokens": {"0"}, "X-Ratelimit-Reset-Tokens": {reset}}
+		var got time.Duration
+		for _, a := range policy.ReadBuckets(header, func() time.Time { return now }) {
+			got = max(got, a.Reset)
+		}
+		if want, err := time.ParseDuration(reset); err == nil {
+			require.InDelta(t, max(want, time.Millisecond), got, 1+1e-12*float64(got))
+		}
+	})
+}
+
+// FuzzTokenError reads the text of an OAuth 2 client that got no token.
+func FuzzTokenError(f *testing.F) {
+	for _, reason := range []string{"503 Service Unavailable", "400 Bad Request", `Post "https://auth.test": EOF`, "x509: unknown authority", "4"} {
+		f.Add(reason)
+	}
+	f.Fuzz(func(t *testing.T, reason string) {
+		for text, passing := range map[string]bool{"503 ": true, "429 ": true, "400 ": false, "401 ": false} {
+			got := policy.FromError(errors.New("oauth2: cannot fetch token: " + text + reason))
+			require.Equal(t, passing, retried(got) && !got.Final, "%s%+v", text, got)
+		}
+		got := policy.FromError(errors.New("oauth2: cannot fetch token: " + reason))
+		require.Equal(t, policy.NotSent, got.Fate, "%+v", got)
 	})
 }
