@@ -31,14 +31,17 @@ type counter struct {
 	resets []string
 }
 
-// ReadAllowance returns what the RateLimit, RateLimit-* or X-RateLimit-*
-// headers say is left. Of several quotas it picks the one with the fewest
-// requests left, then the latest reset. It reports false unless that quota
-// resets in the future. A response from a cache states nothing, nor does a limit
-// of 0. A Retry-After replaces the reset of a quota that is spent.
+// ReadAllowance returns how much of a quota is left, as the RateLimit, RateLimit-* or X-RateLimit-*
+// headers state it. If they describe several quotas, it picks the one with the fewest requests
+// left, and of those the one that resets last. It skips quotas that don't count requests. A reset
+// may be in seconds from now, Unix seconds or milliseconds, or a date. If the quota is spent, a
+// Retry-After replaces its reset.
 //
-// It calls now only for a reset time in a response that has no Date, and it
-// allocates nothing if the headers are absent.
+// It reports false if there is no such quota that resets in the future, if the limit is 0, or if
+// the response came from a cache (it has an Age above 0, or X-From-Cache).
+//
+// It calls now only for a reset time in a response that has no Date. It allocates nothing if the
+// headers are absent.
 func ReadAllowance(header http.Header, now func() time.Time) (Allowance, bool) {
 	t := tightest{ahead: true}
 	if len(header) > 0 {
@@ -50,8 +53,9 @@ func ReadAllowance(header http.Header, now func() time.Time) (Allowance, bool) {
 	return t.Allowance, true
 }
 
-// ReadBuckets returns what a model's API says is left of its limits on requests and
-// tokens. It is apart from [ReadAllowance] so that a GET need not pay for the search.
+// ReadBuckets returns how much is left of a model API's limits on requests and tokens, as the
+// headers of OpenAI and Anthropic state it. It is separate from [ReadAllowance] so that a plain GET
+// need not search for those headers.
 func ReadBuckets(header http.Header, now func() time.Time) (found []Allowance) {
 	for i := range buckets {
 		if len(header[buckets[i].remaining]) == 0 || isCached(header) {
@@ -65,8 +69,8 @@ func ReadBuckets(header http.Header, now func() time.Time) (found []Allowance) {
 	return found
 }
 
-// spentBucket picks the bucket that caused a refusal, if one can have. A request
-// takes many tokens, so their count need not be 0.
+// spentBucket picks the bucket that most likely caused a 429, if any. A token bucket need not be
+// empty to refuse, since a request takes many tokens.
 func spentBucket(all []Allowance) (spent Allowance) {
 	least := 0.5
 	for _, a := range all {
@@ -87,7 +91,8 @@ func isCached(header http.Header) bool {
 	return age > 0 || len(header["X-From-Cache"]) > 0
 }
 
-// tightest keeps the tightest allowance offered. Its Reset is 0 if not known.
+// tightest keeps, of the allowances offered to it, the one with the least left. Its Reset is 0 if
+// not known.
 type tightest struct {
 	Allowance
 	found bool

@@ -31,7 +31,7 @@ func declaredEffect(method string) Effect {
 	case options.GetIdempotencyLevel() == descriptorpb.MethodOptions_IDEMPOTENT:
 		return IdempotentWrite
 	}
-	// The encoding is the same whether or not the program visited the option's package.
+	// Read the encoded option, which works whether or not the program imports the option's package.
 	if encoded, err := proto.Marshal(options); err == nil && len(bytesField(bytesField(encoded, httpRuleField), httpGetField)) > 0 {
 		return Read
 	}

@@ -61,7 +61,7 @@ func (r *report) addDetail(detail node) {
 		delay := detail.get("retrydelay")
 		r.stated = max(r.stated, parseWait(cmp.Or(delay.text, delay.get("seconds").text), time.Second))
 	case "google.rpc.QuotaFailure":
-		// The subject is no name: it often holds a project or an address.
+		// Don't use the subject as a name: it often holds a project or an address.
 		for _, v := range detail.get("violations").children {
 			r.addQuota(cmp.Or(v.get("quotaid").text, v.get("quotametric").text), "", v.get("quotavalue").text)
 		}

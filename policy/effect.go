@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Effect is what a call does on the server, and so what a repeat would risk.
-// Every effect but Write is idempotent.
+// Effect is what a call does on the server, and so whether it is safe to repeat. Every Effect but
+// Write is idempotent.
 type Effect uint8
 
 const (
@@ -18,13 +18,18 @@ const (
 	IdempotentWrite
 	// Read changes nothing.
 	Read
-	// ReadAfterWrite fetches the result of a Write that has run, as the GET after
-	// a 303 does. It may be repeated, but what led to it may not.
+	// ReadAfterWrite fetches the result of a Write that has run, as the GET after a 303 does. The
+	// read may be repeated, but the write before it may not.
 	ReadAfterWrite
 )
 
-// RPCEffect returns the effect of a method such as "/pkg.Service/GetItem". It goes
-// by the method's name, by its descriptor, and by the services that this package knows.
+// RPCEffect returns the effect of a method such as "/pkg.Service/GetItem". A method is a Write
+// unless one of these holds:
+//
+//   - Its name starts with the word Get, List, Search, Describe or Lookup, perhaps after Batch, and
+//     has no And, Or or Then.
+//   - Its descriptor has an idempotency_level or a GET binding.
+//   - It is a known read of a particular service, such as a health check or model inference.
 func RPCEffect(method string) Effect {
 	if isNamedAsRead(method[strings.LastIndexByte(method, '/')+1:]) || isKnownRead(knownRPCs, method, nil) {
 		return Read
@@ -32,8 +37,19 @@ func RPCEffect(method string) Effect {
 	return declaredEffect(strings.TrimPrefix(method, "/"))
 }
 
-// HTTPEffect returns the effect of a request. It calls body only for a POST that
-// may be GraphQL; body returns nil if it can't give all of the request's body.
+// HTTPEffect returns the effect of a request. GET, HEAD, OPTIONS, TRACE and QUERY are reads, and so
+// are these POSTs:
+//
+//   - an RPC over Connect, Twirp or gRPC-Web that [RPCEffect] counts as a read;
+//   - a Google custom method such as :batchGet, or an X-Amz-Target, with a read's name;
+//   - model inference, such as chat completions and embeddings;
+//   - a GraphQL query, sent with its text to a path that contains "graphql" or ends in /gql or /query.
+//
+// Any other request with an Idempotency-Key is a KeyedWrite. Otherwise PUT and DELETE are
+// IdempotentWrites, and the rest are Writes.
+//
+// HTTPEffect calls body only for a POST that may be GraphQL. body must return the whole request
+// body, or nil. Package httptransport returns nil for one of over 1 MiB.
 func HTTPEffect(req *http.Request, body func() []byte) Effect {
 	effect := Write
 	switch req.Method {

@@ -12,23 +12,31 @@ import (
 // maxChain ends the walk of an error that wraps itself.
 const maxChain = 1000
 
-// FromError describes any error: a gRPC status, a [*ResponseError], a network
-// error, or an SDK's error that has a response, a status, an RPC's code or an
-// SQLSTATE. It does not matter how the error is wrapped. Of joined
-// errors the first known one counts, and Fate is unknown if they disagree.
-// Any other error is Unrecognized, at no allocation. A nil error has code OK.
+// FromError describes any error, however it is wrapped. It knows gRPC statuses, [*ResponseError],
+// and network and context errors. It recognizes an SDK's error, without importing the SDK, if it
+// has one of these:
+//
+//   - an *http.Response in a field Response, RawResponse or HTTPResponse;
+//   - a field or method StatusCode or HTTPStatusCode;
+//   - a numeric field Code, beside a field Status, Header or RetryAfter;
+//   - a method Code that returns the name of a gRPC code;
+//   - an SQLState;
+//   - only a field RetryAfter, which counts as a rate limit.
+//
+// Of joined errors the first known one counts, and the Fate is unknown if they disagree on it. Any
+// other error is Unrecognized, which allocates nothing. A nil error has the code OK.
 func FromError(err error) (f Failure) {
 	if err == nil {
 		return f
 	}
 	f = Failure{Err: err, Code: codes.Unknown, Unrecognized: true}
-	defer func() { _ = recover() }() // A method of a half-made error.
+	defer func() { _ = recover() }() // A method of an incomplete error may panic.
 	var w walk
 	if !w.read(err) {
 		return f
 	}
 	if _, ok := find(err, new(0), leavesDoubt); ok {
-		w.Failure = inDoubt // Whatever is around it or beside it.
+		w.Failure = inDoubt // A commit that is in doubt overrides every other error in the chain.
 	}
 	w.Err = err
 	return w.Failure

@@ -6,8 +6,8 @@ import (
 	"google.golang.org/grpc/codes"
 )
 
-// Fate is what became of a failed attempt. It decides whether a repeat is
-// safe, while the code decides whether one can help.
+// Fate says whether a failed attempt may have run on the server. It decides whether a retry is
+// safe, while the failure's code decides whether a retry can help.
 type Fate uint8
 
 const (
@@ -28,25 +28,28 @@ type Failure struct {
 	// Err is the error as it occurred. For an HTTP response it is a
 	// [*ResponseError].
 	Err error
-	// Code picks the row of the table.
+	// Code is the failure's gRPC code, whatever the protocol. It picks the row of the [Table].
 	Code codes.Code
-	// Fate is what became of the attempt.
+	// Fate says whether the attempt may have run.
 	Fate Fate
-	// Final means that no retry can help, whatever the table says: a daily
-	// quota is spent, say, or a certificate is bad.
+	// Final means that no retry can help, whatever the table says for Code. Examples are a daily or
+	// zero quota, spent credit, a request that alone is over its limit, a malformed URL or header,
+	// a bad certificate or TLS handshake, a gRPC message over the size limit, and a server that
+	// says not to retry.
 	Final bool
-	// Transient is its opposite: a retry can help though the default table stops.
+	// Transient means that a retry can help although the default table stops on Code, as for a 500.
+	// An action that you set for Code overrides it.
 	Transient bool
 	// RolledBack means that a conflict undid a transaction. The call alone would
 	// fail again, but a function that redoes the whole transaction may succeed.
 	RolledBack bool
-	// Answered means that this failure is the server's whole answer. It is false
-	// for a lost connection, a gateway's 502 or 504, an error that follows gRPC
-	// headers, a tool's error, and a failure that the server passed on from another.
+	// Answered means that the server itself sent this failure, and nothing before it. It is false
+	// for a lost connection, a gateway's 502 or 504, an error that follows gRPC headers, an MCP
+	// tool's error, and a failure that the server passed on from another server.
 	Answered bool
 	// Unrecognized means that Code is Unknown because Err is of no known kind.
 	Unrecognized bool
-	// Global means that Wait is for every call with the same credential.
+	// Global means that Wait applies to every call with the same credential.
 	Global bool
 	// HTTPStatus is the response's status, or 0 if there was none.
 	HTTPStatus int
@@ -54,18 +57,20 @@ type Failure struct {
 	Wait time.Duration
 	// Quota is the quota that the server named, if any.
 	Quota Quota
-	// Cause and Advice replace the table's when more is known. They never
-	// hold text from the request or the response, so they are safe to log.
+	// Cause and Advice, if set, replace those of the table. They never hold text from the request
+	// or the response, so they are safe to log.
 	Cause, Advice string
 }
 
-// Quota is a limit as a server described it. Each field is zero if not stated.
+// Quota is a limit as a server described it, in its headers or in a QuotaFailure or ErrorInfo
+// detail. Each field is zero if not stated.
 type Quota struct {
-	// Name identifies the quota on the server.
+	// Name identifies the quota on the server. It is cut to 128 bytes.
 	Name string
 	// Limit is how much each Period allows.
 	Limit int64
-	// Period is the length of the quota's window.
+	// Period is the length of the quota's window. It may be read from the name, as in "PerDay", or
+	// from a unit such as "1/d/{project}".
 	Period time.Duration
 }
 
@@ -83,10 +88,10 @@ type Allowance struct {
 type Kind uint8
 
 const (
-	// RequestWindow takes no more than Remaining requests until Reset.
+	// RequestWindow allows Remaining more requests until Reset, and refills all at once.
 	RequestWindow Kind = iota
-	// RequestBucket refills steadily, and is full at Reset.
+	// RequestBucket counts requests and refills steadily. It is full again at Reset.
 	RequestBucket
-	// TokenBucket does too, but counts a model's tokens, of which each request takes many.
+	// TokenBucket is like RequestBucket, but counts a model's tokens, of which each request takes many.
 	TokenBucket
 )

@@ -7,9 +7,9 @@ import (
 	"google.golang.org/grpc/codes"
 )
 
-// PassedOnHeader is the response header, or in lower case the gRPC trailer, by
-// which a service says that one of its own calls failed while it handled the
-// request. Whatever it answers may be that call's failure, so it proves nothing.
+// PassedOnHeader is the response header, or in lower case the gRPC trailer, by which a service says
+// that a call of its own failed while it handled the request. Its answer may then be that call's
+// failure, so not even a 429 proves that the request did not run.
 const PassedOnHeader = "Retry-Passed-On" //nolint:gosec // It is no password.
 
 // readFate looks in a response for proof that the request did not run. A handler may
@@ -26,7 +26,7 @@ func (f *Failure) readFate(header http.Header, said *effects) {
 	case said.refused, status == http.StatusTooManyRequests,
 		f.Code == codes.ResourceExhausted && status < http.StatusInternalServerError,
 		status == http.StatusServiceUnavailable && statesWait(header) && !said.stockWait,
-		isPassing(f.Code) && neverConnected(header):
+		isRetryable(f.Code) && neverConnected(header):
 		f.Fate = Refused
 	case !f.Answered && f.Code == codes.Unavailable:
 		f.Cause, f.Advice = "A gateway got no valid answer from the server", "Check the server behind the gateway"

@@ -40,7 +40,7 @@ func isGraphQLQuery(req *http.Request, body []byte) bool {
 		if json.Unmarshal(request["query"], &document) != nil || !runsOnlyQueries(document, operation) {
 			return false
 		}
-		// Databases have such a path too, and "{call procedure}" reads as GraphQL's shorthand.
+		// Databases have a /query path too, and SQL's "{call procedure}" looks like GraphQL's short form.
 		if opening, _ := nextToken(document); opening == "{" && strings.HasSuffix(strings.TrimSuffix(req.URL.Path, "/"), "/query") {
 			return false
 		}

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// FromGRPC describes the error of a gRPC call, given the call's trailer, which
-// may be nil. It takes the error to have come before any header. A caller that
-// knows better, or knows that nothing was sent, should correct Fate and Answered.
+// FromGRPC describes the error of a gRPC call, given the call's trailer, which may be nil. It
+// assumes that the error came before any header. If it came after one, or nothing was sent, the
+// caller should correct Fate and Answered.
 func FromGRPC(err error, trailer metadata.MD) Failure {
 	f := FromError(err)
 	if err != nil && len(trailer) > 0 {
@@ -42,7 +42,7 @@ func (f *Failure) readPushback(values []string) {
 	switch {
 	case len(values) == 1 && text != "" && strings.Trim(text, "0123456789") == "":
 		f.Wait, f.Fate = max(f.Wait, parseWait(text, time.Millisecond)), Refused
-	case !f.Final && isPassing(f.Code):
+	case !f.Final && isRetryable(f.Code):
 		f.stop("The server asked for no retry", "Make a new call later")
 	default:
 		f.Final = true
@@ -55,7 +55,7 @@ func fromStatus(st *status.Status) Failure {
 	text := r.message
 	switch f.Code {
 	case codes.Unavailable, codes.Unknown:
-		if proxy := proxyStatus(text); isPassing(codeOfStatus(proxy)) {
+		if proxy := proxyStatus(text); isRetryable(codeOfStatus(proxy)) {
 			f.Code, f.HTTPStatus = codeOfStatus(proxy), proxy
 			r.status = proxy
 			r.addSigns(nil, "")
@@ -93,7 +93,7 @@ func proxyStatus(text string) int {
 	return code
 }
 
-// readDialText finds the lasting faults that grpc-go flattens into UNAVAILABLE.
+// readDialText finds the permanent faults, such as a bad certificate, that grpc-go reports as UNAVAILABLE.
 func (f *Failure) readDialText(text string) {
 	switch {
 	case containsAny(text, "x509: ", "tls: failed to verify certificate"):

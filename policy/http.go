@@ -28,11 +28,11 @@ func (e *ResponseError) Error() string {
 // for status: whether to retry, whether that is safe, or how long to wait.
 func NeedsBody(status int) bool {
 	return status == http.StatusBadRequest || status == http.StatusForbidden || status == http.StatusInternalServerError ||
-		isPassing(codeOfStatus(status))
+		isRetryable(codeOfStatus(status))
 }
 
-// MayHideFailure reports whether a 200 with this header may be a GraphQL server's
-// rate limit, which only its body shows. Such a body is short.
+// MayHideFailure reports whether a 200 with this path and header may really be a GraphQL server's
+// rate limit. If so, pass its body to [FromHTTP] to find out. The body of such a failure is short.
 func MayHideFailure(path string, header http.Header) bool {
 	if !strings.HasSuffix(path, "/graphql") || !strings.Contains(first(header["Content-Type"]), "json") {
 		return false
@@ -41,11 +41,23 @@ func MayHideFailure(path string, header http.Header) bool {
 		slices.ContainsFunc(counters, func(c counter) bool { return first(header[c.remaining]) == "0" })
 }
 
-// FromHTTP describes a response. The body may be nil, cut short or not JSON;
-// only its first 64 KiB are read. A date in a header is measured against the
-// response's Date, or against now if it has none. Err is a [*ResponseError]
-// that shares header and body. Of successes, only a GraphQL answer that reports a
-// rate limit and has no data gets a code other than OK.
+// FromHTTP describes a response. The body may be nil, cut short or not JSON, and only its first
+// 64 KiB are read. Err is a [*ResponseError] that shares header and body.
+//
+// The code follows from the status. But a 403 is RESOURCE_EXHAUSTED if it states a wait, has a
+// remaining count of 0, or names a rate limit or quota. So is a 400 with a rate limit's error code,
+// and a GraphQL 200 that reports a rate limit and has no data.
+//
+// Wait is the first of these that has a positive value:
+//
+//  1. A header in milliseconds, such as Retry-After-Ms.
+//  2. Retry-After. A date is measured against the response's Date, or against now if it has none.
+//  3. The reset in rate-limit headers that say that nothing is left, or else their whole window.
+//  4. For a rate limit, words such as "try again in 12s" in the message.
+//  5. For a rate limit, the reset of a model's emptiest bucket.
+//
+// A RetryInfo detail or a retry_after field in the body replaces the last two, and the others if it
+// is longer.
 func FromHTTP(status int, header http.Header, body []byte, now time.Time) Failure {
 	f := readResponse(status, header, clip(body), func() time.Time { return now })
 	f.Err = &ResponseError{StatusCode: status, Header: header, Body: body}
@@ -97,7 +109,7 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 			f.Quota = left.Quota
 		}
 	}
-	f.Transient = r.transient || !isPassing(f.Code) && statesWait(header) && !r.stockWait || status == http.StatusInternalServerError && !r.rpcFault
+	f.Transient = r.transient || !isRetryable(f.Code) && statesWait(header) && !r.stockWait || status == http.StatusInternalServerError && !r.rpcFault
 	f.Final, f.RolledBack = r.final, r.rolledBack && f.Code == codes.Aborted
 	r.apply(&f)
 	return f
@@ -116,7 +128,7 @@ func (f *Failure) settleCode(r *report, spent bool) {
 		}
 	case r.code == codes.OK:
 	case status == http.StatusBadRequest && (r.shortage == throttled && r.code == codes.ResourceExhausted || r.transient && r.code == codes.DeadlineExceeded),
-		Lookup(r.code).HTTPStatus == status, isPassing(f.Code) && isPassing(r.code):
+		Lookup(r.code).HTTPStatus == status, isRetryable(f.Code) && isRetryable(r.code):
 		f.Code = r.code
 	}
 }
@@ -136,8 +148,8 @@ func (f *Failure) readRateLimit(r *report, header http.Header, now func() time.T
 	f.Wait = cmp.Or(f.Wait, r.wait)
 }
 
-// isPassing reports whether the default table retries code.
-func isPassing(code codes.Code) bool { return Lookup(code).Action != Stop }
+// isRetryable reports whether the default table retries code.
+func isRetryable(code codes.Code) bool { return Lookup(code).Action != Stop }
 
 func codeOfStatus(status int) codes.Code {
 	switch status {

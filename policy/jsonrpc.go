@@ -19,8 +19,14 @@ const (
 	mcpResourceNotFound = -32002
 )
 
-// FromJSONRPC describes a JSON-RPC error; data is its raw data member, if any.
-// The caller sets Err.
+// FromJSONRPC describes a JSON-RPC error. data is its raw data member, if any. The caller sets Err.
+//
+// JSON-RPC has no code for a rate limit. So after the code it looks at fields such as status, code,
+// retryAfter and details, and then for an English statement such as "Rate limit exceeded" that
+// opens one of the message's first clauses. It ignores quoted text.
+//
+// The server may have done half of its work, so only a plain rate limit is Refused. "notify team:
+// rate limit exceeded" has an unknown fate.
 func FromJSONRPC(code int64, message string, data []byte) Failure {
 	var r report
 	fallback := codes.Unknown
@@ -41,15 +47,14 @@ func FromJSONRPC(code int64, message string, data []byte) Failure {
 	return fromMessage(r, message, data, fallback)
 }
 
-// FromToolResult describes an MCP tool result that has isError set; text is its
-// joined text content, and structured its raw structured content, if any. A
-// tool's ordinary error has code Unknown, which is not retried. The caller
-// sets Err.
+// FromToolResult describes an MCP tool result that has isError set, in the way that [FromJSONRPC]
+// does. text is its joined text content, and structured is its raw structured content, if any. A
+// tool's ordinary error has the code Unknown, which is not retried. The caller sets Err.
 func FromToolResult(text string, structured []byte) Failure {
 	return fromMessage(report{}, text, structured, codes.Unknown)
 }
 
-// fromMessage believes fields before the message.
+// fromMessage classifies an error by its data's fields, or failing that by the words of its text.
 func fromMessage(r report, text string, data []byte, fallback codes.Code) Failure {
 	text = clip(text)
 	r.addJSON(parseJSON(clip(data)))
@@ -74,7 +79,7 @@ func fromMessage(r report, text string, data []byte, fallback codes.Code) Failur
 		f.Code = codes.ResourceExhausted // As with an HTTP 403.
 	}
 	f.Code = cmp.Or(f.Code, said.code, fallback)
-	if !isPassing(f.Code) {
+	if !isRetryable(f.Code) {
 		return f
 	}
 

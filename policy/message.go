@@ -96,7 +96,7 @@ func readMessage(text string) meaning {
 		}
 		at := g.boundary.FindStringIndex(head)
 		mayBeThrottle := code == codes.PermissionDenied && strings.Contains(head, "403")
-		if at == nil || code != codes.OK && !isPassing(code) && !mayBeThrottle {
+		if at == nil || code != codes.OK && !isRetryable(code) && !mayBeThrottle {
 			break
 		}
 		clause := strings.TrimSpace(text[:at[0]])

@@ -78,8 +78,8 @@ func (w *walk) readOperation(e *net.OpError) {
 	}
 }
 
-// readTunnelError knows a proxy's answer to CONNECT, of which net/http keeps only
-// the reason phrase. Anyone could return those words, so they prove no fate.
+// readTunnelError recognizes a proxy's answer to CONNECT, of which net/http keeps only the reason
+// phrase. Any error could have those words, so they don't prove that the request was not sent.
 func (w *walk) readTunnelError(err error) bool {
 	if isNil(err) || reflect.TypeOf(err).String() != "*errors.errorString" {
 		return false
@@ -100,7 +100,7 @@ func (w *walk) readTunnelError(err error) bool {
 	return true
 }
 
-// isLastingAlert tells a TLS alert about configuration from one about a passing fault.
+// isLastingAlert reports whether a TLS alert is about configuration, which a retry can't fix.
 func isLastingAlert(text string) bool {
 	_, alert, _ := strings.Cut(text, "remote error: tls: ")
 	return containsAny(alert, "certificate", "handshake failure", "protocol version", "insufficient security", "no application protocol")
@@ -123,7 +123,8 @@ func (w *walk) readLeaf(err error) bool {
 		w.Code = codes.DeadlineExceeded
 		return true
 	}
-	// The rest can't be imported. Another type's Error method might allocate, so it isn't called.
+	// The remaining errors are unexported, so go by their type's name. Don't call Error on other
+	// types, as that might allocate.
 	switch name := strings.TrimPrefix(reflect.TypeOf(err).String(), "*"); {
 	case name == "net.canceledError":
 		w.Code = codes.Canceled

@@ -31,7 +31,7 @@ const (
 // report is what a server said about its error, as JSON or as gRPC details.
 type report struct {
 	effects
-	// status is the response's own, and httpStatus one that its body names.
+	// status is the response's HTTP status, and httpStatus is one that its body names.
 	status, httpStatus int
 	message, topCode   string
 	stated             time.Duration

@@ -166,8 +166,8 @@ var services = []service{
 		name:     "Envoy",
 		source:   "reports from users of Istio",
 		reported: true,
-		// Envoy times every answer that came from a server, so one without that header
-		// can't be a handler's copy. After a retry of its own it uses other words.
+		// Envoy adds X-Envoy-Upstream-Service-Time to every answer that came from a server, so an
+		// answer without it is Envoy's own. If Envoy has retried, it uses other words.
 		signs: []sign{{
 			statuses: []int{http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout},
 			header:   "Server", value: "*envoy", without: "X-Envoy-Upstream-Service-Time",

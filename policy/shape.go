@@ -12,14 +12,14 @@ import (
 	"google.golang.org/grpc/codes"
 )
 
-// readShape knows the errors of SDKs by their exported fields and methods, which
-// spares every user the import of those SDKs.
+// readShape recognizes the errors of SDKs by their shape, that is, their exported fields and
+// methods. That way the library need not import the SDKs.
 func (w *walk) readShape(err error) (known bool) {
 	if isNil(err) {
 		return false
 	}
 	defer func() {
-		if recover() != nil { // A method of a half-made error.
+		if recover() != nil { // A method of an incomplete error may panic.
 			known = false
 		}
 	}()
@@ -169,8 +169,8 @@ func waitIn(fields reflect.Value) time.Duration {
 	return 0
 }
 
-// readWaitShape knows an error that has only a wait, such as Slack's. That is no
-// proof of what became of the request.
+// readWaitShape takes an error that has only a wait, such as Slack's, for a rate limit. It does not
+// prove that the request did not run.
 func (w *walk) readWaitShape(fields reflect.Value) bool {
 	wait := waitIn(fields)
 	if wait > 0 {

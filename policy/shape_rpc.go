@@ -51,7 +51,8 @@ func (w *walk) readRPCShape(err error) bool {
 			return false
 		}
 	}
-	// Both give a code to the client's own failures, which the cause describes better.
+	// Connect and Twirp give a code to the client's own failures too. The wrapped error describes
+	// those better.
 	if cause := errors.Unwrap(err); cause != nil && w.read(cause) {
 		return true
 	}
@@ -68,7 +69,7 @@ func (w *walk) readRPCShape(err error) bool {
 	var r report
 	r.addSigns(header, "")
 	w.Wait, w.Final = max(w.Wait, statedWait(header, time.Now)), w.Final || r.final
-	w.Transient = r.transient || !isPassing(w.Code) && statesWait(header)
+	w.Transient = r.transient || !isRetryable(w.Code) && statesWait(header)
 	return true
 }
 
@@ -87,7 +88,8 @@ type twirpError interface {
 	Meta(key string) string
 }
 
-// metaIn avoids Meta where there is none, since it would then write to the error.
+// metaIn returns e's metadata. It does not call Meta if there is none, since Meta would then write
+// to the error.
 func metaIn(e connectError) http.Header {
 	if fields := structOf(reflect.ValueOf(e)); fields.IsValid() {
 		if meta := fields.FieldByName("meta"); meta.IsValid() && meta.IsZero() {

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 )
 
-// service is one entry of the table. Header names are spelled as net/http keys them.
+// service is what this package knows about one service. Header names are in net/http's canonical form.
 type service struct {
 	name, source string
 	// reported says that the source is a third party, not the vendor.
@@ -37,7 +37,7 @@ type service struct {
 type knownRead struct {
 	within string
 	ends   []string
-	// whole says that nothing may come before the end.
+	// whole says that the path must equal one of ends.
 	whole bool
 	// If the path is too common to go by, this header must start with value.
 	header, value string
@@ -75,7 +75,8 @@ type effects struct {
 	gateway bool
 	// stockWait says that the server adds a Retry-After to all its errors, so that header does not ask for a retry.
 	stockWait bool
-	// rpcFault says that a 500 carries an RPC's code, which the default table decides.
+	// rpcFault says that a 500 carries an RPC's code. The default table then applies, and not the
+	// usual retries of a 500.
 	rpcFault bool
 }
 
@@ -227,8 +228,8 @@ func hasRPCCode(r report) bool {
 	return slices.Contains([]string{"internal", "unknown", "data_loss", "dataloss", "2", "13", "15"}, r.topCode)
 }
 
-// ToolEffect returns the effect of an MCP tool that has no annotations. A tool's
-// name follows no convention, so only those of known services are reads.
+// ToolEffect returns the effect of an MCP tool that has no annotations. Tools' names follow no
+// convention, so it is Write except for a few tools of known services.
 func ToolEffect(name string) Effect {
 	if slices.Contains(knownTools, name) {
 		return Read

@@ -1,6 +1,15 @@
-// Package policy says what a failure means. It turns a gRPC status, an HTTP
-// response, a network error or a JSON-RPC error into one [Failure], and its
-// [Table] gives the cause, action and advice for each code.
+// Package policy says what a failure means. It turns an HTTP response, a gRPC status, a network
+// error or an SDK's error into a [Failure], which is the same for every protocol:
+//
+//	failure := policy.FromError(err)
+//	row := policy.Lookup(failure.Code)
+//	fmt.Println(row.Name(), row.Action, failure.Wait) // RESOURCE_EXHAUSTED retry 10s
+//
+// A Failure's Code says whether a retry can help: [Table] has an [Action] for each code. Its
+// [Fate], with the call's [Effect], says whether a retry is safe.
+//
+// Package retry and its adapters do all of this for you. You need this package to change an action,
+// to write a Config.Classify, or to write an adapter.
 package policy
 
 import (
@@ -22,10 +31,11 @@ const (
 	Stop Action = iota
 	// Retry tries again after a backoff.
 	Retry
-	// RetryLonger is Retry with twice the attempt timeout, if one is set.
+	// RetryLonger is Retry with the attempt timeout doubled, if one is set.
 	RetryLonger
 )
 
+// String returns the action in words.
 func (a Action) String() string {
 	switch a {
 	case Stop:
@@ -38,20 +48,21 @@ func (a Action) String() string {
 	return fmt.Sprintf("Action(%d)", uint8(a))
 }
 
-// Row is the policy for one code.
+// Row says what a failure with one code usually means, and what to do about it.
 type Row struct {
 	Code codes.Code
 	// HTTPStatus is the status that google.rpc.Code pairs with Code.
 	HTTPStatus int
-	Cause      string
-	Action     Action
-	Advice     string
+	// Cause is the likely cause, and Advice is what a person can do about it.
+	Cause  string
+	Action Action
+	Advice string
 }
 
 // Name returns the code as specifications spell it, such as NOT_FOUND.
 func (r Row) Name() string { return code.Code(r.Code).String() } //nolint:gosec // Any value prints.
 
-// Rows is a policy table.
+// Rows is a table with a Row for each code.
 type Rows []Row
 
 // String lays the table out in columns.
@@ -66,7 +77,8 @@ func (rows Rows) String() string {
 	return text.String()
 }
 
-// Table returns a copy of the default policy, indexed by code.
+// Table returns a copy of the default table, indexed by code. It retries RESOURCE_EXHAUSTED,
+// UNAVAILABLE and DEADLINE_EXCEEDED, and stops on the rest.
 func Table() Rows { return slices.Clone(table[:]) }
 
 // Lookup returns the default row for c, or UNKNOWN's if gRPC defines no such code.

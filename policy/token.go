@@ -24,7 +24,7 @@ func (w *walk) readTokenError(err error) bool {
 	if resp == nil {
 		return false
 	}
-	w.noToken(isPassingForToken(resp.StatusCode))
+	w.noToken(isRetryableForToken(resp.StatusCode))
 	w.Wait = FromHTTP(resp.StatusCode, resp.Header, nil, time.Now()).Wait
 	return true
 }
@@ -33,7 +33,7 @@ func (w *walk) readTokenError(err error) bool {
 func (w *walk) readTokenText(text string) bool {
 	if _, rest, ok := strings.Cut(text, "cannot fetch token: "); ok && hasAnyPrefix(text, "oauth2", "auth: ") {
 		status, err := strconv.Atoi(rest[:min(len(rest), 3)])
-		w.noToken(err == nil && isPassingForToken(status) || err != nil && !containsAny(rest, "x509: ", "no such host"))
+		w.noToken(err == nil && isRetryableForToken(status) || err != nil && !containsAny(rest, "x509: ", "no such host"))
 		return true
 	}
 	if code, ok := strings.CutPrefix(text, `oauth2: "`); ok {
@@ -43,12 +43,12 @@ func (w *walk) readTokenText(text string) bool {
 	return false
 }
 
-func isPassingForToken(status int) bool {
-	return status == http.StatusInternalServerError || isPassing(codeOfStatus(status))
+func isRetryableForToken(status int) bool {
+	return status == http.StatusInternalServerError || isRetryable(codeOfStatus(status))
 }
 
-func (w *walk) noToken(passing bool) {
-	if !passing {
+func (w *walk) noToken(retryable bool) {
+	if !retryable {
 		w.neverSent(codes.Unauthenticated, "The token endpoint refused the grant", "Check the client's credentials, or log in again")
 		return
 	}
