@@ -1,11 +1,14 @@
-// Package cache saves requests by remembering their answers. A [Cache] wraps a
-// call of any kind under a key that the caller names:
+// Package cache saves requests by remembering their answers. A [Cache] wraps a call of any kind,
+// under a key that you choose:
 //
 //	pages := cache.New[Doc](time.Hour)
 //	doc, err := pages.Get(ctx, name, func(ctx context.Context) (Doc, error) { return fetch(ctx, name) })
 //
-// Whoever names a key gets its value, so the key must hold all that the answer
-// depends on, the credential and the field mask included: see [Key].
+// The function that gets a missing value is called a load. Callers that miss at the same time share
+// one load. The cache never retries, so load through a client that does.
+//
+// Every caller of a key gets the same value. So the key must include everything that the answer
+// depends on, such as the credential and the field mask; see [Key].
 package cache
 
 import (
@@ -23,8 +26,8 @@ import (
 	"github.com/retry/retry/internal/layer"
 )
 
-// ErrPanic is matched by the error that waiters get when a load panics or calls
-// runtime.Goexit. That error's text has the panic's value and stack.
+// ErrPanic is wrapped by the error that callers get when their load panics or calls runtime.Goexit.
+// That error's text has the panic's value and stack.
 var ErrPanic = flight.ErrPanic
 
 // Cache is a read-through cache of values of type V, in bounded memory or in a
@@ -76,13 +79,14 @@ func New[V any](lifetime time.Duration, opts ...Option) *Cache[V] {
 	return c
 }
 
-// Get returns the fresh value for key, or else calls load and keeps its value.
-// A fresh value in memory is returned even if ctx has ended.
+// Get returns the fresh value for key, or else calls load and keeps its value. A fresh value in
+// memory is returned even if ctx has ended.
 //
-// Concurrent misses share the first one's load. It runs in its own goroutine
-// with the values of that caller's context, and is cancelled only when every
-// caller has left, so it must use the context that it is given. With
-// [ServeStale] it may outlast them by 30 s. It must not Get its own key.
+// Callers that miss at the same time share the first one's load. It runs in its own goroutine with
+// that caller's context values, and is cancelled only when every caller has left. So load must use
+// the context that it is given, and must not Get its own key. With [ServeStale] it may go on for
+// 30 s after the callers have left. Once the first caller has been gone for 30 s, new callers start
+// another load, in case that one hangs.
 func (c *Cache[V]) Get(ctx context.Context, key string, load func(ctx context.Context) (V, error)) (V, error) {
 	if e := c.hit(key); e != nil {
 		return e.value, e.err
@@ -90,9 +94,9 @@ func (c *Cache[V]) Get(ctx context.Context, key string, load func(ctx context.Co
 	return c.fetch(ctx, key, load)
 }
 
-// Wrap returns load with the cache in front, for a load that needs only the key,
-// such as a Batcher's Get. Its hits allocate nothing, whereas Go allocates a
-// function literal that captures variables each time it is passed to [Cache.Get].
+// Wrap returns load with the cache in front. Use it for a load that needs only the key, such as a
+// Batcher's Get. A hit through it allocates nothing, whereas Go allocates a closure each time you
+// pass one to [Cache.Get].
 func (c *Cache[V]) Wrap(load func(ctx context.Context, key string) (V, error)) func(ctx context.Context, key string) (V, error) {
 	return func(ctx context.Context, key string) (V, error) {
 		if e := c.hit(key); e != nil {
@@ -117,9 +121,12 @@ func (c *Cache[V]) hit(key string) *entry[V] {
 	return e
 }
 
-// Drop forgets key. Loads that are under way still answer their callers, but
-// their values are not kept, and later Gets don't share them. An error means
-// that the [Store] may still hold the entry.
+// Drop forgets key. Loads that are running still answer their callers, but their values are not
+// kept, and later Gets don't share them.
+//
+// With a [Store], an error means that the store may still have the entry. A load in another process
+// can undo a drop, but only if the drop lands in the one round trip between that load's last check
+// and its write.
 func (c *Cache[V]) Drop(ctx context.Context, key string) error {
 	if c.invalid != nil {
 		return c.invalid
@@ -141,9 +148,8 @@ func (c *Cache[V]) forget(key string) {
 
 func (c *Cache[V]) now() time.Duration { return c.clock.Since(c.epoch) }
 
-// Key joins parts so that different parts never give the same key. Pass all
-// that the answer depends on: the name, the field mask, and the user or
-// credential unless every caller may see the same.
+// Key joins parts so that different parts never give the same key. Pass everything that the answer depends
+// on: the name, the field mask, and the user or credential unless every caller may see the same value.
 func Key(parts ...string) string {
 	size := 0
 	for _, part := range parts {

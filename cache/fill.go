@@ -79,10 +79,10 @@ func (f *fill[V]) loadEntry(ctx context.Context) (e entry[V], ok bool) {
 	return entry[V]{err: f.err, expires: expires, discard: expires}, f.gone && c.notFoundFor > 0
 }
 
-// loadBeforeDeadline tries a refresh under its starter's deadline, if loads have
-// been quick enough for that. A retry layer then fails at once rather than wait
-// past it, and the stale value is served in good time. It reports false if the
-// load is still to be done: one caller's deadline must not decide for all.
+// loadBeforeDeadline reloads a stale value under the first caller's deadline, if loads have been
+// quick enough for that. A retrying client then fails at once instead of waiting past the deadline,
+// so the stale value is served promptly. It reports false if the load must still be run without the
+// deadline, since other callers may have more time.
 func (f *fill[V]) loadBeforeDeadline(ctx context.Context) bool {
 	c := f.cache
 	if f.deadline.IsZero() || !c.usable(f.fallback) || time.Until(f.deadline)/2 < time.Duration(c.loadTime.Load()) {
@@ -93,7 +93,7 @@ func (f *fill[V]) loadBeforeDeadline(ctx context.Context) bool {
 	if f.callLoad(limited); f.err == nil || ctx.Err() != nil {
 		return true
 	}
-	// A server or a rate limiter may give up before the deadline, and not say why in a way that we know.
+	// An unknown error may also be due to the deadline: a server or a rate limiter can give up early.
 	code := c.retrier.Classify(f.err).Code
 	return time.Until(f.deadline) > 0 && code != codes.DeadlineExceeded && code != codes.Unknown
 }

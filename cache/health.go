@@ -6,15 +6,15 @@ import (
 	"time"
 )
 
-// Gets pass over a store for restPeriod after it has timed out this often in a row.
+// Gets skip a store for skipPeriod once it has timed out timeoutsBeforeSkip times in a row.
 const (
-	timeoutsBeforeRest = 3
-	restPeriod         = 5 * time.Second
+	timeoutsBeforeSkip = 3
+	skipPeriod         = 5 * time.Second
 )
 
-// health tells when a store hangs, so that Gets need not each wait for it. It is
-// for stores that don't notice by themselves: one that fails at once, or answers
-// anyone at all, is never passed over.
+// health notices when a store hangs, so that each Get need not wait for it. It is for stores that
+// have no circuit breaker of their own. A store that fails at once, or that answers anyone at all,
+// is never skipped.
 type health struct {
 	answers atomic.Int64
 
@@ -22,16 +22,16 @@ type health struct {
 	// timeouts counts those in a row, and waited is how long the last one took.
 	timeouts int
 	waited   time.Duration
-	// restUntil is when to try the store again, on the cache's time scale.
-	restUntil time.Duration
+	// skipUntil is when to try the store again, counted from the cache's epoch.
+	skipUntil time.Duration
 }
 
-// hung reports whether a call with this timeout should not be made. Callers in
-// a hurry prove nothing to one who can wait much longer.
+// hung reports whether a call with this timeout should skip the store. A call with a much longer
+// timeout than the last one that failed still tries it.
 func (h *health) hung(now, timeout time.Duration) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.timeouts >= timeoutsBeforeRest && now < h.restUntil && timeout/2 < h.waited
+	return h.timeouts >= timeoutsBeforeSkip && now < h.skipUntil && timeout/2 < h.waited
 }
 
 func (h *health) answered() {
@@ -41,13 +41,13 @@ func (h *health) answered() {
 	h.timeouts = 0
 }
 
-// timedOut counts a call that began when the store had given so many answers.
+// timedOut counts a timeout. answers is what h.answers was when the call began.
 func (h *health) timedOut(answers int64, now, timeout time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.answers.Load() != answers { // The call was stuck in a queue, behind others.
+	if h.answers.Load() != answers { // The store has answered others, so it is only busy.
 		return
 	}
 	h.timeouts++
-	h.waited, h.restUntil = timeout, now+restPeriod
+	h.waited, h.skipUntil = timeout, now+skipPeriod
 }

@@ -35,9 +35,8 @@ func encodeJSON[V any](value V) ([]byte, error) {
 	return data, err
 }
 
-// same is reflect.DeepEqual but for what is no part of a value: whether an
-// empty slice or map is nil, a time's monotonic reading and zone name, and the
-// response headers that Google's REST clients attach.
+// same is reflect.DeepEqual, except that it ignores whether an empty slice or map is nil, a time's
+// monotonic reading and zone name, and the response headers that Google's REST clients attach.
 func same(a, b reflect.Value, depth int) bool {
 	if depth--; depth < 0 {
 		return false

@@ -5,9 +5,9 @@ import (
 	"sync"
 )
 
-// lockFinder keeps live objects from being encoded. A type with a lock, an atomic
-// or a channel anywhere in it is made to change, and there is no telling which of
-// its fields the lock guards. It holds the types seen so far.
+// lockFinder finds values that are not safe to encode. A type with a lock, an atomic or a channel
+// in it may be changing while we read it, and we can't tell which fields the lock guards. The map
+// holds the types seen so far.
 type lockFinder map[reflect.Type]bool
 
 // inValue checks v's type before it reads v, and reads only what JSON would, to

@@ -14,7 +14,7 @@ type outcome[V any] struct {
 	value V
 	// hit is set if the store had a fresh entry.
 	hit bool
-	// fallback is what to return if the error is a passing one.
+	// fallback is the stale entry to return if the error is temporary.
 	fallback *entry[V]
 }
 
@@ -41,7 +41,7 @@ func (c *Cache[V]) miss(ctx context.Context, key string, load func(context.Conte
 		return got.value, err
 	}
 	c.misses.Add(1)
-	if err == nil || !c.usable(got.fallback) || !c.passing(err) {
+	if err == nil || !c.usable(got.fallback) || !c.temporary(err) {
 		return got.value, err
 	}
 	if c.now() >= got.fallback.expires {
@@ -60,11 +60,11 @@ func (c *Cache[V]) join(ctx context.Context, key string, load func(context.Conte
 		c.hits.Add(1)
 		return waiter, old
 	}
-	refresh := c.usable(old)
+	hasStale := c.usable(old)
 	if waiter = c.flights.Join(ctx, key, nil); waiter.First {
 		f := &fill[V]{cache: c, load: load, deadline: deadline}
 		f.calls[0], f.fallback = waiter.Call, old
-		waiter.Draft(f.outcome, refresh)
+		waiter.Draft(f.outcome, hasStale)
 		c.flights.Launch(ctx, f.calls[:], f)
 	}
 	return waiter, nil
@@ -72,8 +72,8 @@ func (c *Cache[V]) join(ctx context.Context, key string, load func(context.Conte
 
 func (c *Cache[V]) usable(e *entry[V]) bool { return e != nil && e.err == nil && c.now() < e.discard }
 
-// passing reports whether err says that the quota is spent, the server is down or time ran out.
-func (c *Cache[V]) passing(err error) bool {
+// temporary reports whether err says that the quota is spent, the server is down or time ran out.
+func (c *Cache[V]) temporary(err error) bool {
 	f := c.retrier.Classify(err)
 	return f.Code == codes.ResourceExhausted || f.Code == codes.Unavailable || f.Code == codes.DeadlineExceeded ||
 		f.Code == codes.Unknown && f.Transient // It is marked with retry.After.

@@ -24,7 +24,8 @@ type settings struct {
 	namespace    string
 	storeTimeout time.Duration
 	onStoreError func(error)
-	// codec is a codec[V]. Were Option generic, every option would need V spelled out.
+	// codec is a codec[V]. It is untyped because a generic Option would make users spell out V for
+	// every option.
 	codec any
 	// size is a func(V) int64.
 	size any
@@ -39,10 +40,13 @@ func newSettings(lifetime time.Duration, opts []Option) (settings, error) {
 	return s, err
 }
 
-// ServeStale keeps a value for d beyond its lifetime, and returns it in place
-// of the error when a load fails with RESOURCE_EXHAUSTED, UNAVAILABLE or
-// DEADLINE_EXCEEDED, or the caller's deadline passes. In the last case the load
-// goes on for up to 30 s, so that later callers get its value.
+// ServeStale keeps a value for d beyond its lifetime, as a fallback. Get returns it in place of the
+// error if a load fails with RESOURCE_EXHAUSTED, UNAVAILABLE or DEADLINE_EXCEEDED, or if the
+// caller's deadline passes. In the last case the load goes on for up to 30 s, so that later callers
+// get its value. A NOT_FOUND discards the old value. By default no stale value is served.
+//
+// One miss may then call load twice: first under the caller's deadline, if loads have been quick
+// enough, and then without it.
 func ServeStale(d time.Duration) Option {
 	return func(s *settings) error {
 		s.staleFor = d
@@ -50,8 +54,11 @@ func ServeStale(d time.Duration) Option {
 	}
 }
 
-// RememberNotFound answers with the same failure, for d, after a load has
-// failed with NOT_FOUND. No other failure is ever kept.
+// RememberNotFound makes the cache keep a NOT_FOUND for d, and answer Gets with it. By default no
+// failure is kept, and no other kind ever is.
+//
+// A [Store] keeps it without the error's text or type. So test for it with r.Classify(err).Code ==
+// codes.NotFound, where r is a *retry.Retrier and may be nil.
 func RememberNotFound(d time.Duration) Option {
 	return func(s *settings) error {
 		s.notFoundFor = d
@@ -67,10 +74,12 @@ func MaxEntries(n int) Option {
 	}
 }
 
-// MaxBytes bounds the memory that entries take. The default is 64 MiB. A larger
-// value is returned but not kept. The cache counts a value's own strings and
-// slices, but reads nothing behind a pointer, in a slice or in a map, which others
-// may be writing. Values with their bulk there, such as protocol buffers, need [WithSize].
+// MaxBytes bounds the memory that entries take. The default is 64 MiB. A value that alone is larger
+// is returned but not kept.
+//
+// The cache estimates a value's size from its own strings and slices. It does not follow pointers
+// or look inside slices and maps, which others may be writing to. For values that keep most of
+// their data there, such as protocol buffers, use [WithSize].
 func MaxBytes(n int64) Option {
 	return func(s *settings) error {
 		s.maxBytes = n
@@ -78,8 +87,8 @@ func MaxBytes(n int64) Option {
 	}
 }
 
-// WithSize sets how many bytes a value holds on to, in place of the estimate.
-// size is called once for each load, before any caller gets the value.
+// WithSize sets a function that says how many bytes a value keeps in memory, in place of the
+// cache's estimate. It is called once for each load, before any caller gets the value.
 func WithSize[V any](size func(V) int64) Option {
 	return func(s *settings) error {
 		s.size = size
@@ -109,7 +118,9 @@ func WithStore(store Store, namespace string) Option {
 	}
 }
 
-// StoreTimeout limits each call of the [Store]. The default is 1 s.
+// StoreTimeout limits each call of the [Store]. The default is 1 s. A read also takes at most half
+// of the caller's time, and then the value is loaded. A store that times out three times in a row
+// is skipped for 5 s, except redisstore's, which detects outages by itself.
 func StoreTimeout(d time.Duration) Option {
 	return func(s *settings) error {
 		s.storeTimeout = d
@@ -117,8 +128,8 @@ func StoreTimeout(d time.Duration) Option {
 	}
 }
 
-// OnStoreError calls report, from many goroutines, with each error that
-// [Stats] counts in StoreErrors. Get never returns these.
+// OnStoreError sets a function that gets each error that [Stats] counts in StoreErrors. Get never
+// returns those errors. The function is called from many goroutines.
 func OnStoreError(report func(error)) Option {
 	return func(s *settings) error {
 		s.onStoreError = report
@@ -126,9 +137,13 @@ func OnStoreError(report func(error)) Option {
 	}
 }
 
-// WithCodec sets how values become bytes in a [Store]. By default strings and
-// byte slices are stored as they are, protocol buffers in their wire format, and
-// the rest as JSON; a value that JSON would change, or that holds a lock, is not stored.
+// WithCodec sets how values become bytes in a [Store]. By default strings and byte slices are
+// stored as they are, protocol buffers in their wire format, and the rest as JSON.
+//
+// A value is not stored as JSON if it holds a lock, or would come back changed. That happens with
+// unexported fields, fields tagged json:"-", invalid UTF-8, and integers in an any. Three changes
+// are allowed: an empty slice or map may become nil, a time loses its zone's name, and Google's
+// ServerResponse is left out.
 func WithCodec[V any](encode func(V) ([]byte, error), decode func([]byte) (V, error)) Option {
 	return func(s *settings) error {
 		s.codec = codec[V]{formatCustom, encode, decode}
@@ -139,8 +154,8 @@ func WithCodec[V any](encode func(V) ([]byte, error), decode func([]byte) (V, er
 	}
 }
 
-// WithRetrier reads errors as r does, so that its Config.Classify counts. The
-// cache itself never retries.
+// WithRetrier makes the cache classify errors as r does, so that r's Config.Classify applies. The
+// cache still never retries.
 func WithRetrier(r *retry.Retrier) Option {
 	return func(s *settings) error {
 		s.retrier = r

@@ -43,7 +43,8 @@ func newRecord(f format, written time.Time, payload []byte) []byte {
 	return record
 }
 
-// newMarker returns a record of no entry that differs from every other record.
+// newMarker returns the record that Drop writes. It holds no entry, and is random, so that a load
+// can tell that the key was dropped since it last looked.
 func newMarker(now time.Time) []byte { return newRecord(formatMarker, now, []byte(rand.Text())) }
 
 func (s *remote[V]) encode(e *entry[V]) ([]byte, error) {

@@ -14,7 +14,8 @@ import (
 	"github.com/retry/retry/internal/private"
 )
 
-// markerLifetime is how long a drop is remembered. A longer load is not stored.
+// markerLifetime is how long the store remembers a Drop. A load that takes longer is not stored, as
+// it could have missed one.
 const markerLifetime = time.Hour
 
 // remote keeps a cache's entries in its Store.
@@ -34,9 +35,9 @@ func (s *remote[V]) storeKey(key string) string {
 	return s.cache.namespace + ":" + hex.EncodeToString(sum[:])
 }
 
-// read returns key's entry, if it has a readable one, and the record as found.
-// Without that, which ok false reports, nothing may be written.
-// It leaves at least half of the time before deadline for a load.
+// read returns key's entry, if it has a readable one, and the record as found. If ok is false the
+// store could not be read, and nothing may be written to it. read leaves at least half of the time
+// before deadline for a load.
 func (s *remote[V]) read(ctx context.Context, key string, deadline time.Time) (e *entry[V], record []byte, ok bool) {
 	timeout := s.cache.storeTimeout
 	if !deadline.IsZero() {
@@ -55,9 +56,9 @@ func (s *remote[V]) read(ctx context.Context, key string, deadline time.Time) (e
 	return e, record, err == nil
 }
 
-// write stores e, or a marker for nil, unless the key was dropped or written
-// since seen was read. current tells of drops in this process, which it never
-// misses. Another process's is missed only between its own Get and Set.
+// write stores e, or a marker if e is nil, unless the key was dropped or written since seen was
+// read. current reports false if this process has dropped the key. Another process's drop is missed
+// only if it lands between the Get and the Set here.
 func (s *remote[V]) write(ctx context.Context, key string, e *entry[V], seen []byte, current func() bool) {
 	c := s.cache
 	var record []byte

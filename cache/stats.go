@@ -14,7 +14,7 @@ type Stats struct {
 	Misses int64
 	// Stale counts the misses that were answered with an expired value.
 	Stale int64
-	// Loads counts calls of a load function. Hits + Misses - Loads were saved.
+	// Loads counts calls of a load function. The cache has saved Hits + Misses - Loads requests.
 	Loads int64
 	// LoadErrors counts the loads that failed or panicked.
 	LoadErrors int64

@@ -23,18 +23,18 @@ import (
 func TestStore(ctx context.Context, store cache.Store, advance func(time.Duration)) error {
 	rules := []struct {
 		name  string
-		check func(*probe)
+		check func(*checker)
 	}{
-		{"an absent key is not an error", (*probe).absent},
-		{"values come back exactly", (*probe).exact},
-		{"keys are kept apart", (*probe).distinct},
-		{"no memory is shared with the caller", (*probe).unshared},
-		{"entries last as long as the latest Set says", (*probe).expiry},
-		{"concurrent calls see whole values", (*probe).concurrent},
+		{"an absent key is not an error", (*checker).absent},
+		{"values come back exactly", (*checker).exact},
+		{"keys are kept apart", (*checker).distinct},
+		{"no memory is shared with the caller", (*checker).unshared},
+		{"entries last as long as the latest Set says", (*checker).expiry},
+		{"concurrent calls see whole values", (*checker).concurrent},
 	}
 	var errs []error
 	for _, rule := range rules {
-		p := &probe{ctx: ctx, store: store, advance: advance, prefix: "cachetest:" + rand.Text() + ":"}
+		p := &checker{ctx: ctx, store: store, advance: advance, prefix: "cachetest:" + rand.Text() + ":"}
 		if rule.check(p); p.err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", rule.name, p.err))
 		}
@@ -42,8 +42,8 @@ func TestStore(ctx context.Context, store cache.Store, advance func(time.Duratio
 	return errors.Join(errs...)
 }
 
-// probe checks one rule, and keeps the first breach.
-type probe struct {
+// checker checks one rule, and keeps the first breach.
+type checker struct {
 	ctx     context.Context
 	store   cache.Store
 	advance func(time.Duration)
@@ -53,17 +53,17 @@ type probe struct {
 	err  error
 }
 
-func (p *probe) failf(format string, args ...any) {
+func (p *checker) failf(format string, args ...any) {
 	p.once.Do(func() { p.err = fmt.Errorf(format, args...) })
 }
 
-func (p *probe) set(key string, value []byte, ttl time.Duration) {
+func (p *checker) set(key string, value []byte, ttl time.Duration) {
 	if err := p.store.Set(p.ctx, p.prefix+key, value, ttl); err != nil {
 		p.failf("Set(%q, %d bytes, %v): %w", key, len(value), ttl, err)
 	}
 }
 
-func (p *probe) get(key string, wantFound bool) []byte {
+func (p *checker) get(key string, wantFound bool) []byte {
 	value, found, err := p.store.Get(p.ctx, p.prefix+key)
 	if err != nil {
 		p.failf("Get(%q): %w", key, err)
@@ -73,15 +73,15 @@ func (p *probe) get(key string, wantFound bool) []byte {
 	return value
 }
 
-func (p *probe) expect(key string, want []byte) {
+func (p *checker) expect(key string, want []byte) {
 	if got := p.get(key, true); !bytes.Equal(got, want) {
 		p.failf("Get(%q) = %.20q (%d bytes), want %.20q (%d bytes)", key, got, len(got), want, len(want))
 	}
 }
 
-func (p *probe) absent() { p.get("never-set", false) }
+func (p *checker) absent() { p.get("never-set", false) }
 
-func (p *probe) exact() {
+func (p *checker) exact() {
 	everyByte := make([]byte, 256)
 	for i := range everyByte {
 		everyByte[i] = byte(i)
@@ -92,7 +92,7 @@ func (p *probe) exact() {
 	}
 }
 
-func (p *probe) distinct() {
+func (p *checker) distinct() {
 	long := strings.Repeat("k", 249-len(p.prefix))
 	keys := []string{"a", "A", "a:b", "a/b", "a.b", "a_b", long + "1", long + "2"}
 	for _, key := range keys {
@@ -103,7 +103,7 @@ func (p *probe) distinct() {
 	}
 }
 
-func (p *probe) unshared() {
+func (p *checker) unshared() {
 	value := []byte("value")
 	p.set("key", value, time.Minute)
 	if string(value) != "value" {
@@ -114,7 +114,7 @@ func (p *probe) unshared() {
 	p.expect("key", []byte("value"))
 }
 
-func (p *probe) expiry() {
+func (p *checker) expiry() {
 	value := []byte("value")
 	p.set("tiny", value, time.Nanosecond)
 	p.set("shortened", value, time.Minute)
@@ -138,7 +138,7 @@ func (p *probe) expiry() {
 	p.set("longest", value, time.Second) // Leave nothing behind for long.
 }
 
-func (p *probe) concurrent() {
+func (p *checker) concurrent() {
 	const size = 4096
 	var writers sync.WaitGroup
 	for writer := range byte(8) {

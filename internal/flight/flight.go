@@ -1,6 +1,6 @@
-// Package flight shares one load among the callers that wait for it. The load
-// belongs to none of them: it goes on while any waits, and is cancelled when
-// the last has left, unless it is a refresh (see [Call.Draft]).
+// Package flight shares one load among the callers that wait for it. The load belongs to none of
+// them: it goes on while any of them waits, and is cancelled when the last has left. For the one
+// exception, see [Call.Draft].
 package flight
 
 import (
@@ -21,18 +21,19 @@ const orphanAge = 30 * time.Second
 // it is empty. A Go map never shrinks.
 const burstSize = 4096
 
-// Group holds the calls in progress by key. Its lock, with which its owner may
-// guard more, must be held for everything but Wait.
+// Group holds the calls in progress, by key. Its lock must be held for every method but Wait. The
+// owner may use that lock for its own state too.
 type Group[K comparable, V any] struct {
 	Clock clock.Clock
-	// Unkept says that the owner keeps no values, and so is never told to forget
-	// one. The load of a Group that does keep them then joins no launched call here.
+	// Unkept says that the owner keeps no values, as a Batcher doesn't, and so never hears of a
+	// Drop. A cache's load then joins only a call that has yet to be launched, or it could keep a
+	// value from before a Drop.
 	Unkept bool
 
 	mu    sync.Mutex
 	calls map[K]*Call[K, V]
 	grown bool // calls has been above burstSize
-	// rung lists the bells whose waiters Unlock must wake.
+	// rung lists the bells that Unlock must close.
 	rung *bell
 }
 
@@ -40,16 +41,16 @@ type Group[K comparable, V any] struct {
 type Call[K comparable, V any] struct {
 	Key K
 
-	value     V
-	err       error
-	bell      *bell
-	load      *load
-	deserted  *time.Time  // when its starter left
-	extension clock.Timer // set once a refresh has outlasted a caller's deadline
-	waiters   int32
-	refresh   bool
-	forgotten bool
-	finished  atomic.Bool
+	value       V
+	err         error
+	bell        *bell
+	load        *load
+	deserted    *time.Time  // when its starter left
+	extension   clock.Timer // set once the load has been kept running past a caller's deadline
+	waiters     int32
+	keepLoading bool
+	forgotten   bool
+	finished    atomic.Bool
 }
 
 // Waiter is one caller that waits for a call.
@@ -60,8 +61,8 @@ type Waiter[K comparable, V any] struct {
 	wake  <-chan struct{}
 }
 
-// bell wakes the waiters of calls that are likely to finish together, which
-// costs far less than a channel for each.
+// bell is a channel shared by calls that are likely to finish together, which costs far less than
+// one for each.
 type bell struct {
 	wake chan struct{}
 	rung bool
@@ -74,11 +75,10 @@ func (c *Call[K, V]) Wanted() bool { return c.waiters > 0 && !c.finished.Load() 
 // Current reports whether a new caller for its key would join the call.
 func (c *Call[K, V]) Current() bool { return !c.forgotten }
 
-// Draft sets the value that a waiter gets, beside its context's error, if it
-// leaves before the call is finished. With refresh, a waiter whose deadline
-// passes leaves the load running for up to orphanAge: callers who can do with
-// the draft may never have the time to see a load through.
-func (c *Call[K, V]) Draft(value V, refresh bool) { c.value, c.refresh = value, refresh }
+// Draft sets the value that a waiter gets, along with its context's error, if it leaves before the
+// call has finished. With keepLoading, the load goes on for up to orphanAge after a waiter's
+// deadline passes. Otherwise callers with short deadlines might only ever get the draft.
+func (c *Call[K, V]) Draft(value V, keepLoading bool) { c.value, c.keepLoading = value, keepLoading }
 
 // listen returns a channel that closes no later than the call finishes.
 func (c *Call[K, V]) listen() <-chan struct{} {
@@ -102,8 +102,8 @@ func (g *Group[K, V]) Unlock() {
 	}
 }
 
-// Join adds a waiter to the call for key, who must then Wait or Leave. A new
-// call is expected to finish along with beside, which may be nil.
+// Join adds a waiter to the call for key, starting a call if there is none. The waiter must then
+// Wait or Leave. beside, if not nil, is a call that a new one is likely to finish with.
 func (g *Group[K, V]) Join(ctx context.Context, key K, beside *Call[K, V]) Waiter[K, V] {
 	if c := g.calls[key]; c != nil {
 		if g.mayJoin(ctx, c) {
@@ -169,7 +169,7 @@ func (g *Group[K, V]) Leave(ctx context.Context, w Waiter[K, V]) (V, error) {
 	if w.finished.Load() {
 		return w.value, w.err
 	}
-	if w.refresh && w.extension == nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	if w.keepLoading && w.extension == nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		g.extend(w.Call)
 	}
 	if w.waiters--; w.waiters == 0 {
@@ -180,7 +180,7 @@ func (g *Group[K, V]) Leave(ctx context.Context, w Waiter[K, V]) (V, error) {
 	return w.value, ContextError(ctx)
 }
 
-// extend adds a waiter of the Group's own to the call, for orphanAge.
+// extend keeps the call's load running for orphanAge, by counting one more waiter for that long.
 func (g *Group[K, V]) extend(c *Call[K, V]) {
 	c.waiters++
 	c.extension = g.Clock.AfterFunc(orphanAge, func() {

@@ -20,8 +20,8 @@ type load struct {
 // Work is a load, as its Group sees it.
 type Work interface {
 	Run(ctx context.Context)
-	// Done is called however Run ends, with the lock held and the error of a
-	// panic, if any, which the unfinished calls get next.
+	// Done is called with the lock held, however Run ends. If Run panicked, it gets that error, and
+	// so do the calls that it leaves unfinished.
 	Done(panicked error)
 }
 
