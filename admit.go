@@ -38,13 +38,13 @@ func (c *Call) refuse(ctx context.Context, err error) *Error {
 	}
 }
 
-// Learn passes on what a response's headers said is left of a quota. Call it
-// before Succeed or Fail.
+// Learn tells the Retrier what a response's headers say is left of a quota, so that later calls
+// keep to it. Call it before Succeed or Fail.
 func (c *Call) Learn(a policy.Allowance) {
 	c.ticket.Learn(c.ctx, a)
 }
 
-// report tells the shared state what a failure shows about the target.
+// report tells the target's hold, budget and counters about a failure.
 func (c *Call) report(got *reading, action policy.Action) {
 	// As in gRPC, a server's word not to retry costs the budget a token too.
 	refusedForGood := got.Final && got.inner == nil && (got.Fate == policy.Refused || got.Code == codes.Unavailable)
@@ -53,7 +53,7 @@ func (c *Call) report(got *reading, action policy.Action) {
 	case got.Code == codes.Canceled || got.inner != nil && got.inner.Err == nil || c.ctx.Err() != nil && got.Fate != policy.Refused:
 		signal, retryable = hold.Silent, false
 	case action == policy.Stop || got.Wait > c.config.maxStatedWait:
-		// Each caller should get such an answer for itself, and at once.
+		// Start no hold on such an answer: each caller should get it for itself, and at once.
 		signal = hold.Served
 	case got.Code == codes.ResourceExhausted:
 		signal = hold.Throttled
@@ -68,8 +68,8 @@ func (c *Call) report(got *reading, action policy.Action) {
 	c.ticket.Fail(c.ctx, &got.Failure, signal, retryable)
 }
 
-// forgiveProbe makes up for an attempt that a hold spent, so that the call neither
-// gives up sooner nor backs off for longer. A call that never retries still doesn't.
+// forgiveProbe gives back an attempt that a hold used as its probe, so that the call neither gives
+// up sooner nor backs off for longer. A call limited to one attempt still gets only one.
 func (c *Call) forgiveProbe() {
 	if c.limit > 1 {
 		c.grantAttempt()

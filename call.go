@@ -13,8 +13,8 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// Call is the retry engine, stepped by an adapter through one call. Only
-// authors of adapters need it:
+// Call makes the retry decisions for one call. You need it only to write an adapter for a new
+// protocol. The adapter makes the attempts, and steps the Call between them:
 //
 //	var call retry.Call
 //	call.Begin(ctx, retrier, &target)
@@ -33,8 +33,11 @@ import (
 //		}
 //	}
 //
-// A Call that stays in a local variable allocates nothing on a first success.
-// It may be moved by copying, and is not safe for concurrent use.
+// The call counts as a write unless [Target.Request] says otherwise. If the adapter knows what
+// became of an attempt, such as that it was never sent, it should set the Failure's Fate.
+//
+// A Call that stays in a local variable allocates nothing on a first success. It may be moved by
+// copying, and is not safe for concurrent use.
 type Call struct {
 	ctx      context.Context
 	config   *compiled
@@ -79,20 +82,20 @@ type Call struct {
 	cancelAttempt, cancelCall context.CancelFunc
 }
 
-// Begin starts a call on a zero Call. r may be nil.
+// Begin starts a call on a zero Call. If r is nil, the call has the default Config and shares nothing.
 func (c *Call) Begin(ctx context.Context, r *Retrier, t *Target) {
 	s := layer.Of(ctx)
 	c.begin(ctx, r.config(), t, s, overridesOf(s))
 }
 
-func (c *Call) begin(ctx context.Context, r *compiled, t *Target, s *layer.Scope, o *overrides) {
+func (c *Call) begin(ctx context.Context, r *compiled, t *Target, s *layer.Context, o *overrides) {
 	set := r.settingsFor(t.Protocol, t.Verb, t.Host, t.Method)
 	c.ctx, c.config, c.settings = ctx, r, set
 	c.protocol, c.request, c.streaming = t.Protocol, t.Request, t.Streaming
 	c.limit, c.actions, c.mark, c.mask = set.maxAttempts, &set.actions, set.mark, set.mask
 	c.ticket.Host, c.ticket.Verb, c.ticket.Path, c.ticket.Cost = t.Host, t.Verb, t.Method, 1
 	c.ticket.Protocol = string(t.Protocol)
-	c.ticket.Caller, c.ticket.Schedule, c.ticket.Unheld = t.Request, &set.schedule, t.Unheld
+	c.ticket.Credentials, c.ticket.Schedule, c.ticket.Unheld = t.Request, &set.schedule, t.Unheld
 	c.nest(s)
 	if o != noOverrides {
 		c.override(o)
@@ -100,7 +103,7 @@ func (c *Call) begin(ctx context.Context, r *compiled, t *Target, s *layer.Scope
 	if set.timed || t.AttemptTimeout != 0 {
 		c.setTimeouts(t)
 	}
-	c.ticket.Open(r.gate, r.gateRules)
+	c.ticket.Open(r.gate, r.gateSettings)
 }
 
 func (c *Call) override(o *overrides) {
@@ -117,7 +120,7 @@ func (c *Call) override(o *overrides) {
 	}
 }
 
-// pass admits a first attempt without a Call, if it needs nothing from one.
+// pass reports whether a first attempt can be sent without a Call, which is the fast path for a success.
 func (r *compiled) pass(ctx context.Context, set *settings, verb, host, method string) (pass private.Pass, ok bool) {
 	if r.observed || !set.plain || layer.Of(ctx) != nil || layer.Previous(ctx, nil) > 0 {
 		return pass, false
@@ -202,13 +205,13 @@ func (c *Call) FieldMask() (nested, paths string) {
 	return c.mask.Nested, c.mask.Paths
 }
 
-// Commit rules out further attempts: the request can't be replayed, or part of
-// the answer has been delivered. Call it before Fail.
+// Commit rules out further attempts. Call it before Fail if the request can't be sent again, or if
+// part of the answer has reached the caller.
 func (c *Call) Commit() { c.committed = true }
 
-// Resume readies a call for reporting, with Fail, that its answer broke after
-// making progress. The attempts and the backoff start afresh, and ctx, which
-// must derive from [Call.Context], replaces the call's context.
+// Resume lets a call go on after its answer broke off part way, as a download may. Call it before
+// reporting the break with Fail. It undoes Commit, and resets the attempts, the backoff and
+// MaxElapsed. ctx replaces the call's context, and must derive from [Call.Context].
 func (c *Call) Resume(ctx context.Context) {
 	c.ctx, c.committed = ctx, false
 	c.nesting.current, c.nesting.resumed, c.nesting.previous = nil, true, 0
@@ -222,14 +225,14 @@ func (c *Call) emit(e Event) {
 	c.config.emit(c.ctx, e)
 }
 
-// Previous returns what the running attempt should tell its server in the header
-// grpc-previous-rpc-attempts, unless it is 0. It counts the call's attempts that
-// may have arrived, and those of the layers and services above it.
+// Previous returns how many earlier attempts may have reached a server, counting those of outer
+// layers and of the services that called this one. Unless it is 0, the adapter should send it in
+// the header grpc-previous-rpc-attempts.
 func (c *Call) Previous() int { return int(c.nesting.previous) }
 
-// Repeats reports whether the call may be repeated after an attempt with this
-// fate. If it does so for [policy.FateUnknown], the call is idempotent, and the
-// adapter need gather no evidence of what became of an attempt.
+// Repeats reports whether it is safe to repeat the call after an attempt with this fate. If that is
+// so for [policy.FateUnknown], the call is idempotent, and the adapter need not find out what
+// became of an attempt.
 func (c *Call) Repeats(fate policy.Fate) bool {
 	switch {
 	case fate == policy.NotSent:

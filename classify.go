@@ -11,7 +11,8 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// Permanent marks err as not worth a retry, at any layer. It returns nil for nil.
+// Permanent wraps err so that no layer retries it. Return it from a function under [Do] to stop at
+// once. It returns nil if err is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -19,9 +20,9 @@ func Permanent(err error) error {
 	return &permanentError{err}
 }
 
-// After asks for a retry no sooner than wait from now, whatever err is, unless it is
-// [Permanent] or a write would be repeated. It delays no other call, so it suits
-// polling. It returns nil for nil.
+// After wraps err to ask for a retry no sooner than wait from now. Return it from a function under [Do]. It
+// applies whatever err's code is, but not if err is [Permanent] or the retry could run a write twice. It
+// delays no other call, so it suits polling; see [Progress]. It returns nil if err is nil.
 func After(wait time.Duration, err error) error {
 	if err == nil {
 		return nil
@@ -29,8 +30,8 @@ func After(wait time.Duration, err error) error {
 	return &waitError{err, wait}
 }
 
-// errFinal is matched, through Is, by errors that an outer layer does not retry unasked.
-// That finds them in any branch of a joined error.
+// errFinal is what errors.Is finds in an error that an outer layer should not retry. Going through
+// Is finds such an error in any branch of a joined one.
 var errFinal = errors.New("final")
 
 type permanentError struct{ error }
@@ -45,18 +46,18 @@ type waitError struct {
 
 func (e *waitError) Unwrap() error { return e.error }
 
-// Classify returns r's reading of err: the library's own, amended by
-// Config.Classify, [Permanent] and [After].
+// Classify describes err as r's calls would see it: by [policy.FromError], amended by
+// [Config.Classify], [Permanent] and [After]. r may be nil.
 func (r *Retrier) Classify(err error) policy.Failure {
 	return r.config().read(policy.FromError(err)).Failure
 }
 
-// reading is a failure and what its error says beyond the code.
+// reading is a failure, with what the wrappers in its error add to it.
 type reading struct {
 	policy.Failure
-	// inner is the error of a layer below, if it can be seen.
+	// inner is the Error of a nested call, if one caused the failure.
 	inner *Error
-	// asked is set when the function asked for a retry.
+	// asked is set if the function asked for a retry with After.
 	asked bool
 	// ended is why a layer below rules out a retry, if one does.
 	ended Reason
@@ -64,7 +65,8 @@ type reading struct {
 
 func (r *compiled) read(f policy.Failure) reading { return r.readWithin(f, nil, nil) }
 
-// read also takes in what the calls nested in the attempt said through its context.
+// read classifies f. For a function, it also uses the last failure that a nested call left in the
+// attempt's context.
 func (c *Call) read(f policy.Failure) reading {
 	if c.protocol != Func {
 		return c.config.read(f)
@@ -76,7 +78,8 @@ func (c *Call) read(f policy.Failure) reading {
 	return c.config.readWithin(f, c.actions, heard)
 }
 
-// readWithin takes the actions of a function and its latest nested failure, or nils.
+// readWithin classifies f. For a function, chosen is its actions and heard is the error of its
+// latest nested call. Otherwise both are nil.
 func (r *compiled) readWithin(f policy.Failure, chosen *actions, heard *Error) reading {
 	err, rolledBack := f.Err, f.RolledBack
 	var (
@@ -87,7 +90,7 @@ func (r *compiled) readWithin(f policy.Failure, chosen *actions, heard *Error) r
 	switch err.(type) { //nolint:errorlint // It asks whether there is a chain.
 	case interface{ Unwrap() error }, interface{ Unwrap() []error }, interface{ Is(error) bool }:
 		if !canUnwrap(err) {
-			// A nil pointer often stands for a success, which must not be redone.
+			// A typed nil pointer is often meant as a success, so it must not be retried.
 			err = Permanent(fmt.Errorf("a %T can't be unwrapped: it is or holds a nil pointer, or wraps itself", err))
 			f.Err = err
 		}
@@ -128,15 +131,15 @@ func (r *compiled) readWithin(f policy.Failure, chosen *actions, heard *Error) r
 	if marks.permanent && f.Unrecognized && got.inner == nil {
 		f.Cause, f.Advice = "The function marked its error permanent", "Read the error"
 	}
-	// An error of the function's own, if it asks for a wait, says nothing of any server.
+	// A function's own error wrapped in After says nothing about any server, so it must start no hold.
 	f.Unrecognized = f.Unrecognized && (stated == nil || marks.permanent)
 	f.Final = f.Final || marks.permanent || marks.ended != ""
 	got.Failure, got.ended = f, marks.ended
 	return got
 }
 
-// retells reports whether f is an SDK's account of the answer that ended a nested
-// call. An SDK makes its error from the response, so it does not wrap ours.
+// retells reports whether f is an SDK's error for the same response that ended a nested call. An
+// SDK builds its error from the response, so that error does not wrap ours.
 func retells(f *policy.Failure, nested *Error) bool {
 	switch {
 	case nested.HTTPStatus == 0:
@@ -147,14 +150,15 @@ func retells(f *policy.Failure, nested *Error) bool {
 	return !f.Unrecognized && f.Code == nested.Code
 }
 
-// markReader finds what rules out a retry in any branch of an error.
+// markReader searches every branch of an error for a Permanent, or for a nested call's Error that
+// rules out a retry.
 type markReader struct {
 	// redo says that this layer retries the code, though a layer below does not.
 	redo bool
 
 	permanent bool
 	ended     Reason
-	// met counts the marks that the walk has reached.
+	// met counts such errors found so far.
 	met, depth int
 }
 
@@ -169,7 +173,7 @@ func canUnwrap(err error) bool {
 	return m.depth == 0
 }
 
-// read takes whether [After] is around err.
+// read searches err. asked says that an After wraps it.
 func (m *markReader) read(err error, asked bool) {
 	if m.depth++; m.depth > maxDepth {
 		return

@@ -21,13 +21,13 @@ import (
 type compiled struct {
 	settings      settings
 	rules         []settings
-	gateRules     *gate.Rules
+	gateSettings  *gate.Settings
 	maxStatedWait time.Duration
 	logErrors     bool
-	// observed says that someone hears of events.
+	// observed says that there is an OnEvent, a Logger or metrics to send events to.
 	observed bool
 
-	// An update keeps these unless it has others.
+	// Update keeps each of these if the new Config leaves it nil.
 	classify func(policy.Failure) policy.Failure
 	refresh  func(context.Context) error
 	rand     func() float64

@@ -16,68 +16,84 @@ import (
 // Unlimited as MaxAttempts retries until the context or MaxElapsed ends the call.
 const Unlimited = -1
 
-// Config is the policy of a [Retrier]. A zero field means its default, and the
-// defaults suit background work; see [Interactive] for serving user requests.
+// Config has the settings of a [Retrier]. A zero field means its default. The defaults suit
+// background work; for calls that a user is waiting on, start from [Interactive].
 type Config struct {
 	// Backoff is the wait between attempts: by default 1 s, doubling up to
 	// 32 s, with up to 1 s of jitter.
 	Backoff backoff.Exponential
-	// MaxAttempts counts the first attempt too, so 1 never retries. The
-	// default is 7, whose waits outlast a per-minute quota.
+	// MaxAttempts is how many attempts a call may make, the first included, so 1 never retries.
+	// [Unlimited] lifts the limit. The default is 7, whose waits outlast a per-minute quota.
 	MaxAttempts int
-	// MaxElapsed ends a call rather than wait beyond this long after it began.
-	// Unlike a deadline it never cuts an attempt short. The default is no limit.
+	// MaxElapsed is how long after it began a call may still wait and retry. Unlike a deadline, it
+	// never cuts an attempt short. The default is no limit.
 	MaxElapsed time.Duration
-	// MaxStatedWait is the longest wait that a server or a spent limit may
-	// impose. Beyond it the call ends at once, with the wait on the error. The
-	// default is 5 minutes.
+	// MaxStatedWait is the longest wait that a call accepts from a server, as in Retry-After, or
+	// for a spent limit to refill. If the wait is longer, the call fails at once, and its Error's
+	// Wait has the length. The default is 5 minutes.
 	MaxStatedWait time.Duration
-	// AttemptTimeout limits the first attempt, and doubles after each timeout.
-	// For a response body or a stream it covers the time until the server
-	// starts to answer. The default is none.
+	// AttemptTimeout limits how long the first attempt may take. It doubles after each attempt that
+	// times out. For a response body or a stream, it covers only the time until the server starts
+	// to answer. The default is none, so that long calls keep working.
 	AttemptTimeout time.Duration
-	// MaxAttemptTimeout caps that growth. A call that can't be repeated gets it
-	// at once. The default is 8 times AttemptTimeout.
+	// MaxAttemptTimeout is the most that AttemptTimeout grows to. A call that is not idempotent gets this
+	// much from the start, as it can't be retried after a timeout. The default is 8 times AttemptTimeout.
 	MaxAttemptTimeout time.Duration
-	// HedgeAfter starts a second attempt beside an idempotent one that has
-	// taken this long. The first success wins. It applies to HTTP, unary RPCs
-	// and [DoHedged]. The default is no hedging.
+	// HedgeAfter switches hedging on: if an idempotent call's attempt takes this long, a second one
+	// starts beside it, and the first success wins. The default is no hedging.
+	//
+	// It applies to [DoHedged], to unary RPCs that return protocol buffers, and to HTTP requests,
+	// except upgrades and bodies without GetBody. Hedges count as attempts and against limits. Each
+	// target is allowed two at first and then 8% of its calls, of which ten can be saved up. No
+	// hedge is sent if it would have to wait, the budget is spent, the target is held, or over a
+	// tenth of its latest calls failed.
 	HedgeAfter time.Duration
-	// Actions overrides the policy table by code.
+	// Actions says what to do about each code, in place of the default in [policy.Table].
 	Actions map[codes.Code]policy.Action
-	// Rules override the fields above by method. The first match applies.
+	// Rules override the fields above for some methods. Only the first rule that matches a call applies.
 	Rules []Rule
-	// Classify may amend the library's reading of a failure, typically by
-	// recognizing an SDK's error type in f.Err.
+	// Classify, if set, gets every failure as the library understands it, and returns the failure
+	// to act on. Use it to recognize an error type of your own in f.Err.
 	Classify func(f policy.Failure) policy.Failure
-	// Refresh replaces a credential that a server has rejected with 401 or
-	// UNAUTHENTICATED. It runs once for all the calls that met the same one, with
-	// the values of the first one's context, for at most a minute. Each call then
-	// gets one more attempt, which must pick up the new credential below this
-	// library. Without it, such a call is not retried.
+	// Refresh gets a new credential after a server has answered 401 or UNAUTHENTICATED. Each call that was
+	// rejected then gets one more attempt, if it can be sent again. That attempt must pick up the new
+	// credential below this library, as in the base transport. By default such a call is not retried.
+	//
+	// Refresh runs once for all the calls that were rejected together, and one run at a time. Its
+	// context has the values of the first such call, and ends after a minute. Once three runs in a
+	// row have failed or not helped, calls get that result without a new run, for up to 10 s.
+	//
+	// If the Retrier serves several accounts, give each a [Key], and read the account from the
+	// context. A call first tries whichever refresh has just run, and then gets its own.
 	Refresh func(ctx context.Context) error
 
-	// Hold says what callers do when a target keeps refusing. By default they
-	// wait together while one of them probes.
+	// Hold says what calls do while their target keeps failing. By default they wait together while
+	// one of them probes the target.
 	Hold quota.HoldMode
-	// Limits are quotas that the Retrier never exceeds.
+	// Limits are quotas that the Retrier never exceeds. The default is none.
 	Limits []quota.Limit
 	// LimitStore shares Limits with other processes. The default keeps them local.
 	LimitStore quota.Store
 	// Budget stops retries to a target while too many attempts fail. The
 	// default is no budget.
 	Budget quota.Budget
-	// MaxTargets bounds the hosts and keys that are tracked. Calls to further ones
-	// back off on their own. The default is 1,024, and there may be as many holds.
+	// MaxTargets is how many hosts and keys the Retrier tracks. Further targets have no hold or
+	// budget, and Usage adds them up under [quota.OtherTargets]. When one of those fails, idle
+	// targets are dropped to make room. The default is 1,024. A higher value also raises the bound
+	// on holds, which is otherwise 1,024.
 	MaxTargets int
-	// MaxWaiters bounds the calls that wait on holds and limits. Further ones
-	// that would have to wait are refused. The default is 100,000.
+	// MaxWaiters is how many calls may wait on holds and limits at once. A further call that would
+	// have to wait fails with [TooManyWaiters]. The default is 100,000.
 	MaxWaiters int
 
 	// OnEvent is called for every [Event], from many goroutines. It must not block.
 	OnEvent func(ctx context.Context, e Event)
-	// Logger gets retries, give-ups and waits of a second or more at level Info,
-	// holds and store outages at Warn, and the rest at Debug. The default is no logging.
+	// Logger logs events: holds and store outages at level Warn, retries, give-ups and waits of a
+	// second or more at Info, and the rest at Debug. Of waits of unknown length, one in 10 s is
+	// logged at Info. The default is no logging.
+	//
+	// The log has no query, header or body. In a path it masks any segment of 12 characters or more
+	// that does not read as words, and all that follows a segment such as "hooks" or "token".
 	Logger *slog.Logger
 	// LogErrors adds the text of each failure's error to the log, such as a
 	// function's own. It is off by default, as a server may echo a secret there.
@@ -90,10 +106,12 @@ type Config struct {
 	Rand func() float64
 }
 
-// Rule is the policy for some methods. A zero field keeps the Config's value,
-// and fields that share a name with one of Config's mean the same.
+// Rule overrides a [Config] for some methods. A field with the same name as one of Config's means
+// the same, and if it is zero the Config's value applies. A Backoff that is not zero replaces the
+// whole of the Config's.
 type Rule struct {
-	// Methods are patterns in which * stands for any run of characters:
+	// Methods selects the calls, and must not be empty. In a pattern, * stands for any run of
+	// characters, slashes included. A host has its port unless that is 80 or 443.
 	//
 	//	/v1/documents/*              an HTTP path
 	//	POST api.example.com/v1/*    the same with a verb and a host
@@ -110,7 +128,7 @@ type Rule struct {
 	AttemptTimeout    time.Duration
 	MaxAttemptTimeout time.Duration
 	HedgeAfter        time.Duration
-	// Actions is laid over the Config's.
+	// Actions overrides the Config's, code by code.
 	Actions map[codes.Code]policy.Action
 
 	// MaxHedges is how many extra attempts may run beside the first, one more
@@ -119,18 +137,19 @@ type Rule struct {
 	// Timeout is a deadline for the whole call: its attempts, its waits, and
 	// reading its body or stream. The default is none.
 	Timeout time.Duration
-	// Idempotent marks the methods as safe to repeat whatever became of an attempt.
+	// Idempotent marks the calls as safe to repeat, even after an attempt that may have run.
 	Idempotent bool
-	// AtMostOnce repeats them only when an attempt was never sent.
+	// AtMostOnce repeats them only after an attempt that was never sent.
 	AtMostOnce bool
 	// Fields is the field mask to send, as for the option [Fields].
 	Fields string
 }
 
-// Interactive returns a Config for serving user requests, where the default
-// first wait of a second would outlast the caller's deadline: 3 attempts, waits
-// from 20 ms, a retry budget, and at most 2 s for a stated wait. Add an AttemptTimeout
-// if a server that has become slow should be held too.
+// Interactive returns a Config for calls that a user is waiting on, where the default first wait of
+// a second is too long. It has 3 attempts, a backoff from 20 ms to 250 ms, a retry budget, and a
+// MaxStatedWait of 2 s.
+//
+// It has no AttemptTimeout. Add one if a server that has become slow should be held too.
 func Interactive() Config {
 	return Config{
 		Backoff:       backoff.Exponential{Initial: 20 * time.Millisecond, Max: 250 * time.Millisecond},

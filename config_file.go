@@ -24,19 +24,37 @@ var fileFormat = configfile.Format{
 	},
 }
 
-// UnmarshalJSON lays a policy from a file over c. Keys are the fields' names in
-// camelCase or snake_case, durations are strings such as "1.5s", and constants
-// go by name. With "preset": "interactive" it first sets what [Interactive] sets.
+// UnmarshalJSON sets the fields of c that the JSON mentions:
 //
-// Fields that the file does not mention keep their values, and a list replaces
-// the whole list. An unknown key, or a value that [New] would reject, leaves c
-// unchanged and gets an error that names its place, such as rules[2].timeout.
+//	{"maxAttempts": 4, "attemptTimeout": "1.5s", "actions": {"ABORTED": "retry"}}
 //
-// In a struct of your own, give the Config a field name. An anonymous field's
-// methods would read and write the whole struct as a Config.
+// Keys are the fields' names, in any case and with or without "_" or "-". Numbers and booleans may be
+// quoted. A duration is a string with a unit, of which the largest is the hour. These keys take names:
+//
+//	preset       interactive, to set first what [Interactive] sets
+//	maxAttempts  unlimited, or a number
+//	actions      stop, retry or retryLonger, for each code's name or number
+//	hold         wait, failFast or off
+//	spread       additive, full, equal, proportional or none
+//	protocol     func, http, grpc or mcp
+//
+// A field keeps its value if its key is absent or null, and so do the parts of backoff, budget and
+// actions. A list replaces the whole list. methods may be a single string.
+//
+// An unknown or repeated key, or a value that [New] would reject, leaves c unchanged. The error
+// names its place, such as rules[2].timeout. If you call UnmarshalJSON directly, it also skips a
+// byte order mark and gives the line and column of bad syntax.
+//
+// In a struct of your own, give the Config a field name. If it is embedded, this method takes over
+// the decoding of the whole struct.
 func (c *Config) UnmarshalJSON(data []byte) error { return c.read(document.ParseJSON(data)) }
 
-// UnmarshalYAML is [Config.UnmarshalJSON] for YAML libraries to call.
+// UnmarshalYAML is [Config.UnmarshalJSON] for YAML libraries to call. It is tested with
+// gopkg.in/yaml.v2 and v3, go.yaml.in/yaml, goccy/go-yaml and sigs.k8s.io/yaml.
+//
+// yaml.v2 and sigs.k8s.io/yaml take the last of a repeated key, unless you use UnmarshalStrict.
+// yaml.v2 also zeroes the whole Config for a key with nothing under it, so with that library, set
+// functions and the Logger after decoding.
 func (c *Config) UnmarshalYAML(unmarshal func(any) error) error {
 	var data any
 	if err := unmarshal(&data); err != nil {

@@ -6,8 +6,8 @@ import (
 	"github.com/retry/retry/internal/layer"
 )
 
-// With returns a context whose calls, at every layer of this library, take the
-// options on top of any that ctx has.
+// With returns a context that applies the options to every call made with it, through [Do] or any
+// adapter. They are added to any options that ctx has.
 func With(ctx context.Context, opts ...Option) context.Context {
 	outer := layer.Of(ctx)
 	s := layer.Extend(ctx, outer)
@@ -15,8 +15,8 @@ func With(ctx context.Context, opts ...Option) context.Context {
 	return &s
 }
 
-// Attempt returns the number, from 1, of the attempt that ctx belongs to. For a
-// first attempt inside an outer layer's retry, it returns that layer's number.
+// Attempt returns the number, from 1, of the attempt that was given ctx. If that is a first attempt nested
+// in an outer layer's retry, it returns the outer layer's number. Outside any call it returns 1.
 func Attempt(ctx context.Context) int {
 	if a := layer.Of(ctx).Enclosing(); a != nil {
 		return a.Number
@@ -26,7 +26,7 @@ func Attempt(ctx context.Context) int {
 
 var noOverrides = &overrides{}
 
-func overridesOf(s *layer.Scope) *overrides {
+func overridesOf(s *layer.Context) *overrides {
 	if s == nil || s.Options == nil {
 		return noOverrides
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// Fail reports that the attempt failed. It never blocks. It returns nil if
-// [Call.Next] will make another attempt, and otherwise an [*Error]. Either way
-// the attempt's context lives until the next step, Next or End.
+// Fail reports that the attempt failed, and decides whether to retry. It returns nil if the adapter
+// should call [Call.Next] again, and otherwise the call's [*Error]. It never blocks. The attempt's
+// context lives until Next or End.
 func (c *Call) Fail(f policy.Failure) error {
 	c.deciding = true
 	if c.timedOut() && f.Fate != policy.Refused {
@@ -81,7 +81,7 @@ func (c *Call) Fail(f policy.Failure) error {
 	return nil
 }
 
-// maxFaultRetries is low because a 500 is more often a bug than a passing fault.
+// maxFaultRetries is low because a 500 is more often a bug than a temporary fault.
 const maxFaultRetries = 2
 
 // countFault limits the retries of a 500, unless the server asked for them.
@@ -108,8 +108,8 @@ func (c *Call) actionFor(got *reading) policy.Action {
 	return action
 }
 
-// stops has a bit for each code that an option of this call stops on. Nested calls
-// stop on those too, or they would make the retries that the option forbids.
+// stops returns a bit for each code that this call's On options stop on. Nested calls stop on those
+// too, or they would make the retries that the option forbids.
 func (c *Call) stops() (codes uint32) {
 	own := &c.settings.actions
 	if c.actions == own {
@@ -133,8 +133,8 @@ func (c *Call) nextWait(stated time.Duration) time.Duration {
 	return wait
 }
 
-// afterStated adds the share u of jitter, or of a second if that is less. Callers
-// who were told the same time must not all come back at it.
+// afterStated adds up to jitter, at most a second, to a stated wait. u is a random number in [0,
+// 1). Callers who were told the same time must not all come back at once.
 func afterStated(stated, jitter time.Duration, u float64) time.Duration {
 	return saturatingAdd(stated, time.Duration(min(max(u, 0), 1)*float64(min(jitter, time.Second))))
 }

@@ -9,21 +9,22 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// Do calls fn until it returns nil or a retry can't help, and then returns nil
-// or an [*Error]. Calling Do declares fn safe to repeat, so it also retries an
-// error that it knows nothing about; return [Permanent] to stop.
+// Do calls fn until it returns nil, a retry can't help, or the attempts or the time run out. It
+// returns nil or an [*Error].
 //
-// There is one exception. If fn makes a write through one of this library's
-// adapters, with the context that it is given, and that write fails in a way that
-// leaves it in doubt, Do stops whatever error fn returns. The option [Idempotent]
-// lifts that.
+// Passing fn to Do declares it safe to repeat, so an error of no known kind is retried too. To
+// stop, return the error wrapped in [Permanent].
 //
-// Unless given [Using], Do has the default policy and shares nothing.
+// There is one exception. fn may send a write through one of this library's adapters, with the
+// context that it is given. If that write fails and may have run, Do stops, whatever error fn
+// returns. Pass [Idempotent] to retry even then.
+//
+// Do uses the default [Config] and shares nothing with other calls, unless it is given [Using].
 func Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option) error {
 	return (*Retrier)(nil).Do(ctx, fn, opts...)
 }
 
-// Do is the function [Do] with r's policy and shared state.
+// Do is the function [Do] with r's Config, holds, limits and budget.
 func (r *Retrier) Do(ctx context.Context, fn func(ctx context.Context) error, opts ...Option) error {
 	if len(opts) == 0 && ctx.Err() == nil {
 		config := r.config()
@@ -40,7 +41,7 @@ func (r *Retrier) Do(ctx context.Context, fn func(ctx context.Context) error, op
 	return r.start(ctx, fn, opts)
 }
 
-// start is apart from Do so that a first success needs no room on the stack for a Call.
+// start is separate from Do so that a first success needs no room on the stack for a Call.
 func (r *Retrier) start(ctx context.Context, fn func(ctx context.Context) error, opts []Option) error {
 	var call Call
 	call.beginFunc(ctx, r, opts)
@@ -76,7 +77,8 @@ func loop(call *Call, fn func(ctx context.Context) error, made bool, err error) 
 	}
 }
 
-// DoValue is [Do] for a function with a result. It returns the last attempt's.
+// DoValue is [Do] for a function with a result. It returns the result of the last attempt, even if
+// that failed.
 func DoValue[T any](ctx context.Context, fn func(ctx context.Context) (T, error), opts ...Option) (T, error) {
 	var value T
 	err := Do(ctx, func(ctx context.Context) (err error) {
@@ -86,9 +88,10 @@ func DoValue[T any](ctx context.Context, fn func(ctx context.Context) (T, error)
 	return value, err
 }
 
-// DoHedged is [DoValue] for a function that may run beside itself. When an
-// attempt has taken Config.HedgeAfter, a second one starts; the first success
-// wins, and the other's context is cancelled and its result dropped.
+// DoHedged is [DoValue] for a function that is safe to run concurrently with itself. When an
+// attempt has taken [Config.HedgeAfter], a second one starts. The first success wins; the other
+// attempt's context is cancelled, and its result is dropped. Pass [Using] with a Retrier that sets
+// HedgeAfter, as the default is no hedging.
 func DoHedged[T any](ctx context.Context, fn func(ctx context.Context) (T, error), opts ...Option) (T, error) {
 	try := func(ctx context.Context) (T, *policy.Failure) {
 		value, err := fn(ctx)

@@ -14,16 +14,16 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// Error is how a call ends without success. errors.Is and errors.As reach the
-// last failure's error, the context's error and cause, and a [*quota.Refusal].
+// Error is the error of a call that did not succeed. errors.Is and errors.As reach the last
+// attempt's error through it. They also reach the context's error and cause if that ended the call,
+// and a [*quota.Refusal] if a hold or a limit did.
 type Error struct {
-	// Failure is the last attempt's, with Cause and Advice filled in. A call
-	// that was refused on the client before any attempt has a nil Err, and the
-	// code that the server last gave to other calls.
+	// Failure is the last attempt's, with Cause and Advice filled in. If the call was refused
+	// before any attempt, Err is nil, and Code is what the server last gave to calls like it.
 	//
-	// Its Fate is that of the whole call: FateUnknown if any attempt may have run.
+	// Fate covers the whole call: it is FateUnknown if any attempt may have run.
 	policy.Failure
-	// Attempts is how many were made, those of failed inner layers included.
+	// Attempts is how many attempts were made, including the retries of nested calls that failed.
 	Attempts int
 	// Reason is why there was no further attempt.
 	Reason Reason
@@ -33,12 +33,13 @@ type Error struct {
 	// final is why outer layers must not retry, if they must not.
 	final Reason
 	grpc  bool
-	// waited says that the context ended in one of our waits, and ranEarlier that a
-	// write may have run although its last attempt did not.
+	// waited says that the context ended during one of our waits. ranEarlier says that a write may
+	// have run, although its last attempt did not.
 	waited, ranEarlier bool
 	// unrepeatable says that making the call again could run a write twice.
 	unrepeatable bool
-	// refreshed says that the call had a refresh, and polling that it ended as a poll.
+	// refreshed says that the call's credential was refreshed. polling says that the call ended
+	// between polls.
 	refreshed, polling bool
 }
 
@@ -50,8 +51,8 @@ func (e *Error) untouched() bool {
 	return e.Attempts <= 1 && !e.waited && !e.polling && (e.Reason == NotRetryable || e.Reason == AttemptsSpent || e.Reason == ContextEnded)
 }
 
-// Error is the failure's own text if the library did nothing about it. Otherwise
-// it adds why the call stopped and the advice, and masks the secrets in any URL.
+// Error returns the failure's own text if the library did not retry, wait or withhold a retry.
+// Otherwise it adds why the call stopped and what to do, and masks the secrets in any URL.
 func (e *Error) Error() string {
 	switch {
 	case !e.untouched():
@@ -105,11 +106,11 @@ func (e *Error) Unwrap() []error {
 	return append([]error{e.Err}, e.stoppers...)
 }
 
-// Is lets outer layers of this library see that they must not retry.
+// Is tells an outer [Do] whether it may retry. Your own code has no use for it.
 func (e *Error) Is(target error) bool { return target == errFinal && e.final != "" }
 
-// Timeout reports whether the call or its last attempt timed out on the client,
-// which url.Error and net.Error ask.
+// Timeout reports whether the call or its last attempt timed out on the client. url.Error and
+// net.Error use it.
 func (e *Error) Timeout() bool {
 	if e.Reason == ContextEnded && len(e.stoppers) > 0 {
 		return errors.Is(e.stoppers[0], context.DeadlineExceeded)
@@ -118,7 +119,8 @@ func (e *Error) Timeout() bool {
 	return ok && timeout.Timeout()
 }
 
-// Temporary passes on the failure's own answer, which url.Error asks for.
+// Temporary reports whether the call timed out or the failure's error says that it is temporary.
+// url.Error uses it.
 func (e *Error) Temporary() bool {
 	temporary, ok := errors.AsType[temporaryError](e.Err)
 	return e.Timeout() || ok && temporary.Temporary()
@@ -139,10 +141,11 @@ type statusError interface {
 	GRPCStatus() *status.Status
 }
 
-// GRPCStatus returns the server's status unchanged, or Canceled or
-// DeadlineExceeded if the caller's context ended. It returns nil, which gRPC
-// reads as Unknown, for a failure that did not come from gRPC: a handler that
-// returns such an error must not seem to have turned its own caller away.
+// GRPCStatus lets the status package read the error. It returns the server's status unchanged, or
+// Canceled or DeadlineExceeded if the caller's context ended.
+//
+// For a failure that did not come from gRPC it returns nil, which gRPC reads as Unknown. Otherwise
+// a handler that returns another service's 429 would seem to have refused its own caller.
 func (e *Error) GRPCStatus() *status.Status {
 	var last *status.Status
 	s, fromGRPC := errors.AsType[statusError](e.Err)
@@ -163,7 +166,7 @@ func (e *Error) GRPCStatus() *status.Status {
 	return nil
 }
 
-// describe fills in the cause and the advice that the failure leaves to the table.
+// describe fills in a missing Cause or Advice from the policy table.
 func describe(f policy.Failure) policy.Failure {
 	row := policy.Lookup(f.Code)
 	f.Cause, f.Advice = cmp.Or(f.Cause, row.Cause), cmp.Or(f.Advice, row.Advice)

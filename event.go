@@ -17,7 +17,7 @@ type EventKind string
 const (
 	// EventAttempt reports an attempt about to be sent, and its Timeout.
 	EventAttempt EventKind = "attempt"
-	// EventHedge is EventAttempt for one that runs beside another.
+	// EventHedge is EventAttempt for a hedge, which runs beside a slow attempt.
 	EventHedge EventKind = "hedge"
 	// EventRetry reports a Failure, the Wait before the next attempt, and what that is For.
 	EventRetry EventKind = "retry"
@@ -26,16 +26,16 @@ const (
 	// EventWait reports that an attempt has begun to wait For a hold or a limit,
 	// and the expected Wait if that is known.
 	EventWait EventKind = "wait"
-	// EventWaited reports the Wait that a hold or a limit has just imposed.
+	// EventWaited reports that such a wait has ended. Wait is how long it took.
 	EventWaited EventKind = "waited"
 	// EventSuccess reports an attempt that succeeded.
 	EventSuccess EventKind = "success"
 	// EventGiveUp reports the last Failure and the Reason for stopping.
 	EventGiveUp EventKind = "give_up"
-	// EventHoldStart reports that calls to Target whose method starts with
-	// Method are now held, and the Failure that they keep meeting.
+	// EventHoldStart reports that a hold has begun on the calls to Target whose method starts with
+	// Method, and the Failure that they keep meeting.
 	EventHoldStart EventKind = "hold_start"
-	// EventHoldEnd reports that they flow freely again; Wait is how long it took.
+	// EventHoldEnd reports that a hold has ended. Wait is how long it lasted.
 	EventHoldEnd EventKind = "hold_end"
 	// EventStoreDown reports that the LimitStore failed, with its error in
 	// Failure.Err, and that limits are now kept locally.
@@ -44,9 +44,9 @@ const (
 	EventStoreUp EventKind = "store_up"
 )
 
-// Event is one step in a call or in the state that calls share. Each kind sets
-// the fields that its comment names; those of calls also set Protocol, Target,
-// Verb, Method and Attempt.
+// Event is one thing that happened to a call, a hold or the LimitStore. The comment on each
+// [EventKind] names the fields that it sets. An event of a call also sets Protocol, Target, Verb,
+// Method and Attempt.
 type Event struct {
 	Kind     EventKind
 	Protocol Protocol
@@ -59,12 +59,15 @@ type Event struct {
 	Method string
 	// Attempt counts from 1.
 	Attempt int
+	// Timeout is the attempt's timeout, or 0 if it has none.
 	Timeout time.Duration
-	Wait    time.Duration
-	For     quota.Wait
-	// Failure's Err prints with the secrets in any URL masked.
+	// Wait is the length of a wait, and For says what it is for.
+	Wait time.Duration
+	For  quota.Wait
+	// Failure is what went wrong. The text of its Err has the secrets in any URL masked.
 	Failure policy.Failure
-	Reason  Reason
+	// Reason is why the call gave up.
+	Reason Reason
 }
 
 func (r *compiled) emit(ctx context.Context, e Event) {

@@ -16,15 +16,15 @@ func (c *Call) Hedged() bool {
 	return c.settings.hedgeAfter > 0 && c.attempts < c.limit && !c.committed && c.Repeats(policy.FateUnknown)
 }
 
-// Race makes the attempt that [Call.Next] returned ctx for. If the call is
-// hedged and the attempt is slow, it runs try again beside it. It returns the
-// first success or the first failure that rules out a retry, or else the last
-// failure; the adapter then reports that with Succeed or Fail.
+// Race makes an attempt by calling try with ctx, which must be from [Call.Next]. If the call is
+// hedged and the attempt is slow, it calls try again concurrently. It returns the first success, or
+// the first failure that rules out a retry, or else the last failure. The adapter then reports that
+// result with Succeed or Fail.
 //
-// The contexts of the other attempts are cancelled and their values go to
-// discard, which may be nil. Race waits for them, as they share the caller's
-// request, except for a function's, which might ignore its context. A panic in
-// try reaches Race's caller unless Race has returned.
+// Race cancels the other attempts and passes their values to discard, which may be nil. It waits
+// for them to return, because they share the caller's request. It does not wait for a function
+// under [DoHedged], which might ignore its context. A panic in try reaches Race's caller, unless
+// Race has already returned.
 func Race[T any](ctx context.Context, c *Call, try func(context.Context) (T, *policy.Failure), discard func(T)) (T, *policy.Failure) {
 	if !c.Hedged() {
 		return try(ctx)
@@ -50,7 +50,7 @@ func Race[T any](ctx context.Context, c *Call, try func(context.Context) (T, *po
 				continue
 			}
 			c.attempts++
-			r.start(c.newScope(ctx, layer.Of(ctx), ticket.Lease()), ticket)
+			r.start(c.newContext(ctx, layer.Of(ctx), ticket.Lease()), ticket)
 			if c.config.observed {
 				c.emit(Event{Kind: EventHedge})
 			}
@@ -97,7 +97,8 @@ type race[T any] struct {
 	try     func(context.Context) (T, *policy.Failure)
 	discard func(T)
 	running []*runner[T]
-	// judging has finished, and is in the hands of hooks that may panic.
+	// judging is a finished attempt whose failure is being passed to the user's hooks. If one of
+	// those panics, end releases it.
 	judging  *runner[T]
 	finished chan *runner[T]
 	over     chan struct{}

@@ -10,20 +10,21 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// history is what a call remembers of its failed attempts. No later attempt can
-// make it look unsent.
+// history is what a call remembers of its failed attempts. Once an attempt may have run, no later
+// one can make the call look unsent.
 type history struct {
 	// last is the failure to report.
 	last policy.Failure
 	// inDoubt is the first attempt that may have run, if the call is an idempotent write.
 	inDoubt *layer.Write
-	// Some attempt arrived; the fate of one is unknown; and that one was not plainly rejected.
+	// arrived says that some attempt may have reached the server, and unknown that the fate of one is
+	// unknown. mayHaveRun is unknown without the attempts that the server rejected (see isRejection).
 	arrived, unknown, mayHaveRun bool
 	// unsafe says that the last failure rules out a repeat.
 	unsafe bool
 	// rejectedAgain says that a refresh did not help, here or in a layer below.
 	rejectedAgain bool
-	// polling says that the last attempt only asked for another.
+	// polling says that the last attempt did not fail, but asked to poll again.
 	polling bool
 	// faults counts the answers of 500.
 	faults uint8
@@ -54,8 +55,8 @@ func (c *Call) remember(f *policy.Failure) {
 	}
 }
 
-// isRejection reports whether the server itself found fault with the request. That
-// is no proof to repeat a write on, but it leaves the caller in no doubt.
+// isRejection reports whether the server itself said that the request was wrong, as with a 404.
+// That is not proof enough to repeat a write, but the caller does know how the write ended.
 func isRejection(f *policy.Failure) bool {
 	switch f.Code {
 	case codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.PermissionDenied, codes.FailedPrecondition,
@@ -74,7 +75,9 @@ func (c *Call) isIdempotentWrite() bool {
 func (c *Call) isConflict(f *policy.Failure) bool {
 	var conflict bool
 	switch {
-	case f.Final, c.actions.isChosen(f.Code): // It is the earlier attempt's own answer, or the user deals with it.
+	case f.Final, c.actions.isChosen(f.Code):
+		// A final answer is the earlier attempt's, replayed. A code with a chosen action is the
+		// user's to handle.
 	case f.Code == codes.NotFound:
 		name := c.ticket.Path[strings.LastIndexByte(c.ticket.Path, '/')+1:]
 		conflict = c.ticket.Verb == http.MethodDelete || strings.HasPrefix(name, "Delete") || strings.HasPrefix(name, "delete")

@@ -12,9 +12,11 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// nesting is a call's place among the layers and services above and below it.
+// nesting ties a call to the layers around it, so that their retries add up and don't multiply. An
+// attempt puts a layer.Attempt in its context. Calls made with that context read from it how many
+// attempts are left, and write to it how they ended.
 type nesting struct {
-	scope *layer.Scope
+	layers *layer.Context
 	// outer is the attempt that the call is nested in, and current its own running
 	// attempt. Either may be nil.
 	outer, current *layer.Attempt
@@ -22,17 +24,18 @@ type nesting struct {
 	requests *delivery.Tracker
 	// previous is what [Call.Previous] returns, and inherited its value at the start.
 	previous, inherited int32
-	// resumed says that the call has made progress, which no caller above could repeat.
+	// resumed says that a stream or download has been resumed. It then makes its own retries even
+	// while serving a retry, since the service's caller can't resume it.
 	resumed bool
-	// unrepeatable says that outer counts this call as such.
+	// unrepeatable says that this call is in outer's count of calls that must not be made again.
 	unrepeatable bool
 }
 
-func (c *Call) nest(s *layer.Scope) {
+func (c *Call) nest(s *layer.Context) {
 	n := &c.nesting
 	n.previous = layer.Previous(c.ctx, s)
 	if s != nil {
-		n.scope, n.outer = s, s.Attempt
+		n.layers, n.outer = s, s.Attempt
 	}
 	if n.outer != nil {
 		if c.ticket.Within = n.outer.Lease; !n.outer.Progressed.Load() {
@@ -42,11 +45,12 @@ func (c *Call) nest(s *layer.Scope) {
 	n.inherited = n.previous
 }
 
-// leftToCaller reports whether the retry of a failure with this code is for this
-// service's caller to make, as the request being served is still open and is itself one.
+// leftToCaller reports whether this service's caller should make the retry instead. That is so
+// while the request being served is still open and is itself a retry, unless the user chose an
+// action for the code.
 func (c *Call) leftToCaller(code codes.Code) bool {
 	n := &c.nesting
-	return n.inherited > 0 && !n.resumed && layer.Previous(c.ctx, n.scope) > 0 && !overridesOf(n.scope).actions.isChosen(code)
+	return n.inherited > 0 && !n.resumed && layer.Previous(c.ctx, n.layers) > 0 && !overridesOf(n.layers).actions.isChosen(code)
 }
 
 // enterAttempt returns the context through which nested calls find the attempt.
@@ -54,7 +58,7 @@ func (c *Call) leftToCaller(code codes.Code) bool {
 func (c *Call) enterAttempt(ctx context.Context) context.Context {
 	n := &c.nesting
 	if n.outer != nil {
-		// It counts from now, as the function above may return without waiting for it.
+		// Count it from now, as the outer function may return without waiting for it.
 		c.setUnrepeatable(c.runsOnce())
 	}
 	if c.protocol == Func && c.mark == markAtMostOnce {
@@ -62,17 +66,17 @@ func (c *Call) enterAttempt(ctx context.Context) context.Context {
 		ctx = n.requests.Attach(ctx)
 	}
 	if lease := c.ticket.Lease(); c.protocol == Func || c.attempts > 1 || lease != c.ticket.Within {
-		s := c.newScope(ctx, n.scope, lease)
+		s := c.newContext(ctx, n.layers, lease)
 		ctx, n.current = s, s.Attempt
 	}
 	return ctx
 }
 
-func (c *Call) newScope(ctx context.Context, outer *layer.Scope, lease gate.Lease) *layer.Scope {
+func (c *Call) newContext(ctx context.Context, outer *layer.Context, lease gate.Lease) *layer.Context {
 	s := &struct { // One allocation.
-		scope   layer.Scope
+		layers  layer.Context
 		attempt layer.Attempt
-	}{scope: layer.Extend(ctx, outer)}
+	}{layers: layer.Extend(ctx, outer)}
 	a := &s.attempt
 	a.Outer, a.Lease, a.Previous = outer.Enclosing(), lease, c.nesting.previous
 	a.Earlier, a.Idempotent = c.history.inDoubt, c.mark == markIdempotent
@@ -90,8 +94,8 @@ func (c *Call) newScope(ctx context.Context, outer *layer.Scope, lease gate.Leas
 	default:
 		a.Number, a.Left = 1, math.MaxInt
 	}
-	s.scope.Attempt = a
-	return &s.scope
+	s.layers.Attempt = a
+	return &s.layers
 }
 
 // runsOnce reports whether an outer layer must not make this call again once it may have run.
@@ -110,8 +114,8 @@ func (c *Call) setUnrepeatable(is bool) {
 	n.unrepeatable = is
 }
 
-// tellOfSuccess frees the outer attempt to be repeated: its function has seen the
-// result, and was declared safe to repeat. Only the user's mark outweighs that.
+// tellOfSuccess lets the outer function be repeated: it has seen this call's result, and was
+// declared safe to repeat. The exception is a call marked AtMostOnce.
 func (c *Call) tellOfSuccess() {
 	c.nesting.outer.Reach()
 	c.setUnrepeatable(c.mark == markAtMostOnce)
@@ -122,7 +126,7 @@ func (c *Call) tellOfSuccess() {
 func (c *Call) tellOfFailure(e *Error) {
 	n, h := &c.nesting, &c.history
 	e.unrepeatable = e.Reason == OwnConflict || c.mark == markAtMostOnce && e.Fate != policy.NotSent || h.mayHaveRun && c.runsOnce()
-	c.config.marker.Mark(c.ctx, n.scope)
+	c.config.marker.Mark(c.ctx, n.layers)
 	if n.outer == nil {
 		return
 	}
@@ -150,11 +154,12 @@ func (n *nesting) countArrival(fate policy.Fate) {
 	}
 }
 
-// nested is what the calls in a failed attempt have to say about another.
+// nested is what the calls inside a failed attempt mean for a retry. unrepeatable says that it
+// could run a write twice, and deferred that it is left to this service's caller.
 type nested struct{ unrepeatable, deferred bool }
 
-// hearNested charges the call with what its nested calls did, whether their error
-// shows it or the attempt's scope does, and corrects the attempt's fate.
+// hearNested adds the retries of the attempt's nested calls to the call's own count, and corrects the
+// attempt's fate by what they sent. It learns of them from their error or from the attempt's context.
 func (c *Call) hearNested(got *reading) (heard nested) {
 	n, retries := &c.nesting, 0
 	if got.inner != nil {
@@ -166,7 +171,8 @@ func (c *Call) hearNested(got *reading) (heard nested) {
 	}
 	c.attempts += max(retries, 0)
 	if c.protocol != Func {
-		if got.Code != codes.Unauthenticated { // What follows a refresh is new work for the server.
+		if got.Code != codes.Unauthenticated {
+			// The attempt after a refresh does not count as a retry, as the server has done no work yet.
 			n.countArrival(got.Fate)
 		}
 		heard.deferred = c.leftToCaller(got.Code)

@@ -10,15 +10,14 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// Progress tells the [Do] whose function was given ctx that the function has got
-// somewhere. If the attempt then fails, the count of attempts, the backoff and
-// MaxElapsed start afresh; MaxElapsed does not if the error is wrapped in [After].
-// Call it for each message in a loop that reconnects for ever. It is cheap and safe
-// for concurrent use, and does nothing outside Do.
+// Progress tells [Do] that its function has done useful work, so earlier failures no longer count. ctx must
+// be the one that the function was given. If the attempt then fails, the count of attempts, the backoff and
+// MaxElapsed start again from the beginning. Call it for each message in a loop that should reconnect for
+// ever. It is cheap, is safe for concurrent use, and does nothing outside Do.
 //
-// To poll, call Progress and return an error of your own wrapped in [After]. The
-// function then runs again after that wait, any number of times, until the context
-// or MaxElapsed ends it. That is an [EventPoll], and counts as no failure.
+// To poll, call Progress and then return an error of your own wrapped in [After]. The function runs again
+// after that wait, any number of times, until the context or MaxElapsed ends the call. After keeps Progress
+// from resetting MaxElapsed. Each round is an [EventPoll], and does not count as a failure.
 func Progress(ctx context.Context) { layer.Of(ctx).Enclosing().Progress() }
 
 // takeProgress restarts the call if its function has reported progress, and
@@ -65,6 +64,6 @@ func (c *Call) poll(got *reading, below nested) error {
 		return c.stop(OutOfTime)
 	}
 	c.schedule(EventPoll, quota.Wait{Reason: quota.WaitPoll, Left: wait}, &policy.Failure{})
-	c.attempts = 0 // The next is no retry.
+	c.attempts = 0 // The next poll is a first attempt again.
 	return nil
 }

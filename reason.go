@@ -1,16 +1,22 @@
 package retry
 
 // Reason is why a call stopped without success.
+//
+// If the call is nested in [Do], these reasons stop Do as well: NotRetryable, Unsafe, OwnConflict,
+// CallerRetries, BudgetSpent, Held, TooManyWaiters, RefreshFailed, BadOption, and Limited if the
+// Error has no Wait.
 type Reason string
 
 // The reasons, which are also fit to be a metric's label.
 const (
-	// NotRetryable means that the table says Stop or the failure is final.
+	// NotRetryable means that a retry can't help: the action for the code is Stop, or the failure is final.
 	NotRetryable Reason = "not_retryable"
-	// Unsafe means that a retry could help but might run the call twice.
+	// Unsafe means that a retry could help, but might run the call twice. If that does no harm,
+	// mark the call [Idempotent].
 	Unsafe Reason = "unsafe"
-	// OwnConflict means that a retry met a conflict, such as 412 or ALREADY_EXISTS,
-	// which an earlier attempt may have caused. The error has that attempt's failure.
+	// OwnConflict means that a retry met a conflict, such as 412 or ALREADY_EXISTS, which the
+	// call's own earlier attempt may have caused by succeeding. The error has that earlier
+	// attempt's failure. Read the resource to find out what happened.
 	OwnConflict Reason = "own_conflict"
 	// CallerRetries means that the call was made to serve a request that is itself
 	// a retry. It gets one attempt, so that retries don't multiply between services.
@@ -28,9 +34,10 @@ const (
 	ContextEnded Reason = "context_ended"
 	// BudgetSpent means that the client's retry budget is used up.
 	BudgetSpent Reason = "budget_spent"
-	// Held means that the target keeps refusing, so the client did not send.
+	// Held means that a hold kept the attempt from being sent, because the target keeps failing.
 	Held Reason = "held"
-	// Limited means that a limit has no room in time.
+	// Limited means that a limit has no room before the call runs out of time. The Error's Wait
+	// says when it will, if that is known.
 	Limited Reason = "limited"
 	// TooManyWaiters means that MaxWaiters calls are waiting already.
 	TooManyWaiters Reason = "too_many_waiters"
@@ -40,7 +47,7 @@ const (
 	BadOption Reason = "bad_option"
 )
 
-// explanation says it in words. A reason whose cause is an error has none.
+// explanation returns the reason in words. Reasons that come with an error of their own need none.
 func (r Reason) explanation() string {
 	switch r {
 	case NotRetryable:

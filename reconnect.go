@@ -9,20 +9,21 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// channel is a Request whose connection has a backoff of its own, as gRPC's has.
-// Between its tries every attempt fails, even if the server is back.
+// channel is a Request on a connection that reconnects with its own backoff, as gRPC's does. Until
+// it next tries, every attempt fails, even if the server is back.
 type channel interface{ Disconnected() bool }
 
 const (
 	// maxReconnect is the longest that grpc-go leaves between two tries, with its jitter.
 	maxReconnect = 145 * time.Second
-	// reconnectFactor takes the default backoff's total to maxReconnect.
+	// reconnectFactor is maxReconnect divided by the total of the default backoff. It scales that
+	// wait for other backoffs.
 	reconnectFactor = 2.2
 )
 
-// awaitChannel gives a channel that is down the time for one more try, and reports
-// whether it has come up since the call failed. grpc-go's ResetConnectBackoff would be quicker, but races
-// with changes of address and can crash the process.
+// awaitChannel waits for a channel that is down to try to reconnect once more. It reports whether
+// the channel has come up since the call failed. grpc-go's ResetConnectBackoff would be quicker,
+// but it races with changes of address and can crash the process.
 func (c *Call) awaitChannel(ctx context.Context) bool {
 	ch, ok := c.request.(channel)
 	if !ok || !ch.Disconnected() {
@@ -52,8 +53,8 @@ func (c *Call) awaitChannel(ctx context.Context) bool {
 
 var noSuchHost = policy.FromError(&net.DNSError{IsNotFound: true}).Cause
 
-// doubtNoSuchHost takes "no such host" for a fault of the name service if the
-// target has answered lately.
+// doubtNoSuchHost makes "no such host" retryable if the target has answered lately, since the fault
+// is then more likely DNS's.
 func (c *Call) doubtNoSuchHost(f *policy.Failure) {
 	if f.Final && f.Cause == noSuchHost && c.protocol != Func && c.ticket.JustLost() {
 		f.Final, f.Advice = false, "Check the name service, as the name worked before"

@@ -19,8 +19,8 @@ import (
 type credentials struct {
 	// sentAfter is how many refreshes had ended when the running attempt began.
 	sentAfter uint64
-	// run is the latest refresh that the call has joined, and own says that it was
-	// for the call's account.
+	// run is the latest refresh that the call has joined. own says that it was for this call's
+	// account, and not another's.
 	run *refresh.Run
 	own bool
 	// refreshed says that the call has had its one more attempt.
@@ -29,7 +29,7 @@ type credentials struct {
 
 // refreshes reports whether this call's Retrier has a Refresh, and the call is not part of it.
 func (c *Call) refreshes() bool {
-	return c.config.refresh != nil && !overridesOf(c.nesting.scope).refreshing
+	return c.config.refresh != nil && !overridesOf(c.nesting.layers).refreshing
 }
 
 // refreshFor starts or joins a refresh if the server has rejected the attempt's
@@ -49,9 +49,10 @@ func (c *Call) refreshFor(got *reading, below nested) bool {
 	}
 	next := quota.Wait{Reason: quota.WaitRefresh}
 	if known.run != nil && !known.refreshed {
-		next.Left = c.nextWait(0) // Or progress and rejection could alternate at full speed.
+		next.Left = c.nextWait(0) // Back off, or a stream that is rejected after each message would loop at full speed.
 	}
-	// Even a call that can't go again starts one, or such calls would fail for ever.
+	// Start a refresh even if this call can't be repeated. Otherwise a program that makes only such
+	// calls would never get a new credential.
 	c.joinRefresh(known.refreshed)
 
 	// A 401 that is the server's own whole answer shows that a write did not run.
@@ -71,9 +72,9 @@ func (c *Call) joinRefresh(own bool) {
 	if c.request != nil {
 		rejection.Account += " " + c.request.Credential(c.ctx)
 	}
-	// The refresh has the caller's values, but none of its options or its place among
-	// layers. The calls that wait for it may fill every in-flight cap, so it skips those.
-	ctx := &layer.Scope{
+	// The refresh gets the caller's context values, but not its options or its attempt. It skips
+	// InFlight caps, which the calls that are waiting for it may have filled.
+	ctx := &layer.Context{
 		Context: context.WithoutCancel(c.ctx),
 		Options: &overrides{refreshing: true},
 		Attempt: &layer.Attempt{Lease: c.ticket.Within.Uncapped(), Number: 1, Left: math.MaxInt},
@@ -81,7 +82,8 @@ func (c *Call) joinRefresh(own bool) {
 	known.run, known.own = c.config.refreshes.Join(ctx, rejection, c.config.refresh)
 }
 
-// awaitRefresh returns nil if ctx ends first.
+// awaitRefresh waits for the refresh that the call has joined. If ctx ends first it returns nil,
+// and the caller notices.
 func (c *Call) awaitRefresh(ctx context.Context) error {
 	var outOfTime <-chan time.Time
 	if !c.giveUpAt.IsZero() {
@@ -100,7 +102,7 @@ func (c *Call) awaitRefresh(ctx context.Context) error {
 		switch err := known.run.Err(); {
 		case err == nil:
 			return nil
-		case known.own: // Another account's failure says nothing of this one's.
+		case known.own: // If it was another account's, try one for this account.
 			return c.stop(RefreshFailed, fmt.Errorf("the credential could not be refreshed: %w", err))
 		}
 	}

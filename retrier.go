@@ -14,10 +14,9 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// Retrier is a policy and the state that its calls share: holds, limits, budget
-// and usage. Make one with [New] and keep it for as long as the client. It is
-// safe for concurrent use and needs no closing. A nil *Retrier has the default
-// policy and shares nothing.
+// Retrier has a [Config] and the state that its calls share: holds, limits, the budget and usage
+// counts. Make one with [New] and keep it for as long as the client. It is safe for concurrent use
+// and needs no closing. A nil *Retrier has the default Config and shares nothing.
 type Retrier struct {
 	current  atomic.Pointer[compiled]
 	updating sync.Mutex
@@ -40,16 +39,19 @@ func New(cfg Config) (*Retrier, error) {
 	return r, nil
 }
 
-// Update changes the policy while calls run. If cfg is bad it changes nothing,
-// and returns an error as [New] does.
+// Update replaces r's Config while calls run. If cfg is bad it changes nothing, and returns an
+// error as [New] does.
 //
-// Limits keep what they have spent and holds stay. Every later attempt keeps to
-// the new Limits, even one that is waiting now. In all else, a call keeps the
-// policy that it began with.
+// A zero field means its default, as in New. But a nil Classify, Refresh, LimitStore, OnEvent,
+// Logger, Clock or Rand keeps its old value, so that cfg can come straight from a file. The Clock
+// can't be changed.
 //
-// A zero field means its default, except that a nil Classify, Refresh, LimitStore,
-// OnEvent, Logger, Clock or Rand keeps its value, as no file can hold those. The
-// Clock can't be changed.
+// Every later attempt keeps to the new Limits, even one that is waiting now. In all else, a running
+// call keeps the Config that it began with. Holds stay on.
+//
+// A new limit inherits what was spent under the old one with the same Name, or else under one that
+// covered some of the same calls. Any other starts empty. A new InFlight cap does not count the
+// attempts that are already running.
 func (r *Retrier) Update(cfg Config) error {
 	if r == nil || r.current.Load() == nil {
 		return errors.New("retry: Update needs a Retrier from New")
@@ -67,7 +69,7 @@ func (r *Retrier) Update(cfg Config) error {
 func (r *Retrier) install(next compiled, cfg *Config) error {
 	err := next.apply(cfg)
 	if err == nil {
-		next.gateRules, err = next.gate.Configure(gate.Config{
+		next.gateSettings, err = next.gate.Configure(gate.Config{
 			Hold: cfg.Hold, Limits: cfg.Limits, LimitStore: next.store, Budget: cfg.Budget,
 			MaxTargets: cfg.MaxTargets, MaxWaiters: cfg.MaxWaiters, MaxStatedWait: next.maxStatedWait,
 		})
@@ -87,7 +89,7 @@ func (r *Retrier) Usage() quota.Usage {
 	return quota.Usage{}
 }
 
-// config returns the policy for a call that begins now. r may be nil.
+// config returns the compiled Config for a call that begins now. r may be nil.
 func (r *Retrier) config() *compiled {
 	if r == nil {
 		return unshared

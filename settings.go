@@ -50,7 +50,7 @@ func (a actions) under(over *actions) *actions {
 
 // settings is a Rule checked and merged with what it inherits.
 type settings struct {
-	methods           pattern.Set
+	methods           pattern.List
 	protocol          Protocol
 	backoff           backoff.Exponential
 	maxAttempts       int
@@ -64,8 +64,8 @@ type settings struct {
 	actions           actions
 	mark              mark
 	mask              *fieldmask.Mask
-	// timed says that some limit on time is set, and plain that a first attempt
-	// is sent just as it would be without the library.
+	// timed says that some timeout or MaxElapsed is set. plain says that a first attempt is sent
+	// just as it would be without the library.
 	timed, plain bool
 }
 

@@ -51,7 +51,7 @@ func contextErrors(ctx context.Context) []error {
 	return []error{err, cause}
 }
 
-// finish completes e, and tells everyone who needs to know.
+// finish fills in e, and reports it to outer layers and as an event.
 func (c *Call) finish(e *Error) *Error {
 	h := &c.history
 	if c.protocol == HTTP && c.mark != markIdempotent && c.effect() == policy.ReadAfterWrite {

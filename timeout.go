@@ -77,8 +77,8 @@ func (c *Call) startTimeout() context.Context {
 // timedOut stops the attempt's timer and reports whether it had fired.
 func (c *Call) timedOut() bool { return !c.Answered() && c.ctx.Err() == nil }
 
-// timeoutFailure rereads a failure that the attempt timeout may have caused.
-// An answer that arrived just in time stays what it is.
+// timeoutFailure turns a failure that the attempt timeout may have caused into DEADLINE_EXCEEDED.
+// It leaves alone an answer that arrived just in time.
 func (c *Call) timeoutFailure(f policy.Failure) policy.Failure {
 	if f.HTTPStatus != 0 {
 		return f
@@ -96,9 +96,9 @@ func (c *Call) timeoutFailure(f policy.Failure) policy.Failure {
 	return policy.Failure{Err: f.Err, Code: codes.DeadlineExceeded, Fate: f.Fate, Final: f.Final}
 }
 
-// Answered reports that a streaming attempt's answer has begun, and stops its
-// timeout. It returns false if the timeout came first. The attempt's context has
-// then ended, so the adapter must drop the answer and call [Call.Fail].
+// Answered tells the Call that a streaming attempt's answer has begun, which stops the attempt
+// timeout. It returns false if the timeout came first. The attempt's context has then ended, so the
+// adapter must drop the answer and call [Call.Fail].
 func (c *Call) Answered() bool {
 	if c.timer == nil {
 		return true
@@ -107,10 +107,11 @@ func (c *Call) Answered() bool {
 	return !c.timer.expired()
 }
 
-// KeepAlive returns a function that restarts the running attempt's timeout, for
-// a streaming call that reports progress, or with pause set suspends it until
-// the next restart. Neither extends the attempt beyond limit from now. The
-// function is safe for concurrent use. It is nil if the attempt has no timeout.
+// KeepAlive returns a function with which a streaming call can put off its attempt timeout. Call it
+// with false on each sign of progress, to restart the timeout. Call it with true to suspend the
+// timeout until the next restart. Neither extends the attempt beyond limit from now.
+//
+// The function is safe for concurrent use. It is nil if the attempt has no timeout.
 func (c *Call) KeepAlive(limit time.Duration) func(pause bool) {
 	t, now := c.timer, c.config.clock
 	switch {
@@ -123,8 +124,9 @@ func (c *Call) KeepAlive(limit time.Duration) func(pause bool) {
 	return func(pause bool) { t.restart(limit-now.Now().Sub(start), pause) }
 }
 
-// attemptTimer is an attempt's context, under a timeout that can be stopped if it
-// has a timer. Its lock decides the race between the timer and an answer.
+// attemptTimer is the context of an attempt that has a timeout. For a streaming call or a fake
+// clock the timeout is a timer, and otherwise a plain deadline. The lock settles the race between
+// the timer and an answer.
 type attemptTimer struct {
 	context.Context
 	cancel  context.CancelCauseFunc

@@ -52,7 +52,7 @@ func (c *Call) admit(ctx context.Context) error {
 	return err
 }
 
-// schedule has the next attempt wait, and says so in an event.
+// schedule sets the wait before the next attempt, and reports it as an event.
 func (c *Call) schedule(kind EventKind, w quota.Wait, f *policy.Failure) {
 	c.failedAt, c.wait = c.Now(), w
 	if c.config.observed {
@@ -99,8 +99,8 @@ func (s *sleeper) sleep(ctx context.Context, on clock.Clock, d time.Duration) {
 // http.Request can through its Cancel channel.
 type abortable interface{ Aborted() <-chan struct{} }
 
-// abortContext also ends when aborted is closed. http.Client gives every request
-// with a Timeout such a channel, so it takes a goroutine only once someone waits.
+// abortContext is a context that also ends when aborted is closed. That takes a goroutine, which it starts
+// only when Done is called, because http.Client gives such a channel to every request if it has a Timeout.
 type abortContext struct {
 	context.Context
 	aborted <-chan struct{}

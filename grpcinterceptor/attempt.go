@@ -18,8 +18,8 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// attempt is one of grpc-go's streams. Its stream's mu guards it, and is held
-// on entry to all the methods in this file.
+// attempt is one grpc-go stream, opened for one try at a call. stream.mu guards it, and is held on
+// entry to every method in this file.
 type attempt struct {
 	// stream is nil if it could not be opened.
 	stream grpc.ClientStream
@@ -28,7 +28,8 @@ type attempt struct {
 	// openedAt is set only if the stream may be resumed.
 	openedAt time.Time
 
-	// written is grpc-go's to write until the attempt ends, and seen is a copy from then.
+	// grpc-go may write to written until the attempt ends. seen is a copy taken after that, which
+	// is safe to read.
 	written, seen evidence
 	finished      bool
 	finishErr     error
@@ -43,8 +44,8 @@ type attempt struct {
 	// late says that we failed the attempt ourselves, so grpc-go may not have ended it yet.
 	late bool
 
-	// timed says that the attempt timeout covers the wait for an answer, and
-	// running that it is counting. awaiting goroutines wait for the header.
+	// timed says that the attempt timeout applies to the wait for an answer, and running says that
+	// it is counting now. awaiting is how many goroutines are waiting for the header.
 	timed, running bool
 	awaiting       int
 	pause          func(bool)
@@ -59,7 +60,7 @@ func (s *stream) unlocked(f func()) {
 	f()
 }
 
-// while is unlocked with a flag set that others wait on.
+// while runs f without mu, and sets *busy meanwhile so that other goroutines can wait for it.
 func (s *stream) while(busy *bool, f func()) {
 	*busy = true
 	defer func() {
@@ -160,7 +161,7 @@ func (s *stream) dial(ctx context.Context, a *attempt) (err error) {
 	return err
 }
 
-// start brings an attempt that has just opened to where the caller is.
+// start sends an attempt that has just opened everything that the caller has sent so far.
 func (s *stream) start(a *attempt) {
 	s.interceptor.engine.Opened(&s.call)
 	if a.pause = s.call.KeepAlive(math.MaxInt64); a.pause != nil {
@@ -253,15 +254,15 @@ func (s *stream) succeed(a *attempt) {
 	}
 }
 
-// settle tells the outer attempt that the write has its result, or that the engine will speak for it.
+// settle releases the outer attempt, once the write has ended. If it failed, the engine decides
+// whether that attempt may be repeated.
 func (s *stream) settle() {
 	s.awaitedBy.AddUnrepeatable(-1, false)
 	s.awaitedBy = nil
 }
 
-// replaceUnanswered deals with an attempt that a goroutine other than the
-// receiver found broken, or just without a header. It reports whether another
-// has taken its place.
+// replaceUnanswered is for SendMsg, which found the attempt broken, and for Header, which found no header.
+// It gets the attempt's status if it safely can, and reports whether a new attempt has replaced a.
 func (s *stream) replaceUnanswered(a *attempt, broken bool) bool {
 	var header metadata.MD
 	if broken && !s.committed {
@@ -270,8 +271,8 @@ func (s *stream) replaceUnanswered(a *attempt, broken bool) bool {
 	for a == s.current && !s.committed && (a.reading || a.awaiting > 0) {
 		s.changed.Wait()
 	}
-	// Only the status tells what to do. Behind a header there may be messages
-	// before it, which are the receiver's.
+	// The status decides on a retry, and only RecvMsg returns it. Call that only if there was no
+	// header, as otherwise it could take a message that belongs to the caller.
 	broken = broken || a.finished || a.ctx.Err() != nil
 	if broken && header == nil && a == s.current && !s.replacing && !s.committed {
 		var err error
@@ -306,7 +307,7 @@ func (s *stream) conclude(a *attempt, err error) {
 		s.settle()
 		s.end(nil)
 	case s.delivered && s.ctx.Err() != nil:
-		s.end(err) // This is how a watch is meant to end, so nothing gave up.
+		s.end(err) // Cancelling is the normal way to end an endless stream, so it is not a give-up.
 	default:
 		s.settle()
 		if err = s.fail(a, err); err != nil {
@@ -339,8 +340,8 @@ func (s *stream) fail(a *attempt, err error) error {
 	return s.call.Fail(f)
 }
 
-// release ends an attempt and takes its evidence. It waits for the attempt's
-// users, as a message on its way in or out may yet commit the stream.
+// release ends an attempt and copies its evidence. It first waits for goroutines that are using the
+// attempt, since a message on its way in or out may still commit the stream.
 func (s *stream) release(a *attempt) {
 	interrupted := a.ctx.Err() != nil && !a.late
 	if a.stopAfterFunc != nil {

@@ -13,7 +13,8 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// evidence is what grpc-go tells of one attempt through call options.
+// evidence is what grpc-go reports about one attempt through call options. It shows how far the
+// attempt got: no peer means that it was never sent.
 type evidence struct {
 	header, trailer metadata.MD
 	peer            peer.Peer
@@ -90,7 +91,7 @@ func (e *evidence) describe(err error, cc *grpc.ClientConn) policy.Failure {
 		readUnsent(&f)
 		f.Fate, f.Answered = policy.NotSent, false
 	case e.peer.Addr == nil:
-		// The error is an inner interceptor's, and only it can speak for itself.
+		// The error is an inner interceptor's, so leave its fate as it is.
 	case e.failed && len(e.trailer) == 0 && isUnprocessed(err):
 		f.Fate, f.Answered = policy.NotSent, false
 	case !e.failed, !e.trailersOnly() && (f.HTTPStatus == 0 || len(e.trailer) > 0):

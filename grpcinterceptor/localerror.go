@@ -37,8 +37,8 @@ func isCutOff(err error) bool {
 	return message == io.ErrUnexpectedEOF.Error() || message == "server closed the stream without sending trailers"
 }
 
-// readUnsent tells the passing reasons for an unsent attempt from the lasting ones,
-// where grpc-go's code does not.
+// readUnsent works out whether a retry can help an attempt that failed at a proxy's tunnel or for
+// want of a token. grpc-go's code does not show that.
 func readUnsent(f *policy.Failure) {
 	message := status.Convert(f.Err).Message()
 	if _, reply, ok := strings.Cut(message, "failed to do connect handshake, response: "); ok {

@@ -7,8 +7,8 @@ import (
 	"google.golang.org/protobuf/protoadapt"
 )
 
-// message is a protocol buffer of any generation. Only these can be copied:
-// nothing says that another codec can read what it writes.
+// message is a protocol buffer, of the old Go API or the new. Only these can be copied for replay,
+// because another codec may not be able to read what it writes.
 type message = protoadapt.MessageV1
 
 // selfCoded is a message from gogoproto, whose fields may be of types that the

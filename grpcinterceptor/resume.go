@@ -8,21 +8,24 @@ import (
 	"google.golang.org/protobuf/protoadapt"
 )
 
-// settledAfter is how long a resumable stream must stay open for that to count
-// as progress. Otherwise a quiet watch would use up its attempts over weeks.
+// settledAfter is how long a resumable stream must stay open for that to count as progress.
+// Otherwise a stream with rare messages would use up its attempts over weeks.
 const settledAfter = time.Minute
 
-// Resume makes a stream that breaks go on from where it was, under [Stream]. It
-// serves server streams, and bidirectional ones that send one request.
+// Resume returns a call option that reopens a broken stream from where it had got to. It needs the [Stream]
+// interceptor. It applies to server streams, and to bidirectional ones until they send a second request.
 //
-// advance is called with each message before the caller gets it. It updates req,
-// the interceptor's own copy of the request, to ask for what follows that
-// message. It returns false if the stream can't go on from there, as in the
-// middle of a record; a break is then the caller's error. It must not use the
-// stream, and must copy any slice or message of got's that the caller changes.
+// advance is called with each message before the caller gets it. It updates req, the interceptor's
+// own copy of the request, to ask for what follows that message. It returns false if the stream
+// can't go on from there, as in the middle of a record; if the stream then breaks, the caller gets
+// the error. advance must not use the stream, and must copy any slice or message in got that the
+// caller may change.
 //
-// Resume declares the method idempotent. It applies only to streams with these
-// request and response types, so it can be a default of the connection.
+// Each message resets the attempts and the backoff, and so does a minute spent open. Whatever the
+// server sends at the start of every stream arrives again after each break.
+//
+// Resume declares the method idempotent. It applies only to streams with these request and response
+// types, so it can be a default call option of the connection.
 func Resume[Req, Resp protoadapt.MessageV1](advance func(req Req, got Resp) bool) grpc.CallOption {
 	return resumeOption[Req, Resp]{advance: advance}
 }
@@ -59,7 +62,7 @@ type bookmark struct {
 	stuck bool
 }
 
-// newBookmark returns nil unless an option resumes a stream that sends first.
+// newBookmark returns nil unless a Resume option applies to first, the stream's first request.
 func newBookmark(opts []grpc.CallOption, first any) *bookmark {
 	var candidates []resumer
 	req := asMessage(first)

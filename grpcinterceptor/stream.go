@@ -16,11 +16,16 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// Stream returns an interceptor that retries server, client and bidirectional
-// streams until they are committed: until the caller has been given a message
-// or the header, or has sent more than can be kept. That is 256 KiB of protocol
-// buffers, unless grpc.MaxRetryRPCBufferSize says otherwise. So no message is
-// delivered twice. See [Resume] for going on after that.
+// Stream returns an interceptor that retries server, client and bidirectional streams. A retry
+// happens inside RecvMsg, SendMsg or Header, and sends a copy of the earlier messages again.
+//
+// So that no message is delivered twice, a stream is retried only until it is committed. It commits
+// when the caller gets a message or the header, sends a message that is not a protocol buffer, or
+// has sent more than 256 KiB. grpc.MaxRetryRPCBufferSize changes that size. Calling Context does
+// not commit it. To go on after a message has been delivered, see [Resume].
+//
+// AttemptTimeout covers opening the stream, and the wait from the end of sending until the header
+// or the first message. Once a resumed stream has delivered a message, it covers only reopening.
 func Stream(opts ...Option) grpc.StreamClientInterceptor {
 	i := newInterceptor(opts)
 	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, streamer grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
@@ -58,12 +63,13 @@ type stream struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	current *attempt
-	// replacing gives one goroutine the use of call even without mu.
+	// replacing is set while one goroutine replaces the attempt. That goroutine may use call without mu.
 	replacing bool
 	call      retry.Call
 	first     attempt
 
-	// awaitedBy is the outer attempt, while the call is a write that has begun to answer and not ended.
+	// awaitedBy is the outer attempt that must not be repeated for now, because this call is a
+	// write whose answer has begun but not ended.
 	awaitedBy *layer.Attempt
 
 	log      replayLog
@@ -76,7 +82,8 @@ type stream struct {
 	lifetime    context.Context
 	endLifetime context.CancelFunc
 
-	// done is set at the end, when err is nil for success.
+	// done is set when the call has ended, with a nil err for success. unannounced says that the
+	// caller's OnFinish options have yet to run.
 	done, unannounced bool
 	err               error
 }
@@ -151,7 +158,7 @@ func (s *stream) brokenSend() error {
 	return nil
 }
 
-// record keeps a message that a has taken, or commits the stream.
+// record keeps a copy of a message that a has sent, for replay. If it can't, it commits the stream.
 func (s *stream) record(a *attempt, m any) {
 	s.sent++
 	a.sent = true

@@ -14,9 +14,12 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// Unary returns an interceptor that retries unary calls, and hedges idempotent
-// ones if the policy sets HedgeAfter. Interceptors after it in the chain run
-// for each attempt.
+// Unary returns an interceptor that retries unary calls, and hedges idempotent ones if the Config
+// sets HedgeAfter. Interceptors after it in the chain run for each attempt.
+//
+// Hedged attempts share one request, so later interceptors must not change it. They have all ended
+// when the call returns. A reply that is not a protocol buffer can't be cleared, so such a call is
+// not retried once the server has sent its header.
 func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 	i := newInterceptor(opts)
 	idle := &sync.Pool{New: func() any { return newUnary(i) }}
@@ -26,7 +29,8 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 		reusing := resettable && u.hasOptionsFor(opts)
 		if !reusing {
 			if u.passed = u.options(opts, u.onFinish); !resettable {
-				u.passed = slices.Clip(append(u.passed, grpc.Header(&u.header))) // No header, no reply.
+				// Without a header, nothing was written to the reply.
+				u.passed = slices.Clip(append(u.passed, grpc.Header(&u.header)))
 			}
 		}
 		if cc != u.cc {
@@ -55,7 +59,7 @@ func Unary(opts ...Option) grpc.UnaryClientInterceptor {
 	}
 }
 
-// unary is the part of a call that has to be on the heap, kept for the next call.
+// unary is the state of a call that has to be on the heap. It is pooled, so that a call allocates nothing.
 type unary struct {
 	request
 	evidence
@@ -65,7 +69,8 @@ type unary struct {
 	passed []grpc.CallOption
 	// host is interned, so the engine can compare it with a target's name by address.
 	host unique.Handle[string]
-	// strayed is set if an inner interceptor may have left an attempt running.
+	// strayed is set if an inner interceptor may have left an attempt running. That could still
+	// write to this unary, so it is not reused.
 	strayed bool
 }
 
@@ -75,8 +80,8 @@ func newUnary(i *interceptor) *unary {
 	return u
 }
 
-// hasOptionsFor reports whether the caller's options are plain settings, and
-// the ones that passed was made from.
+// hasOptionsFor reports whether passed can be reused: the caller's options are plain settings, and
+// the same as last time.
 func (u *unary) hasOptionsFor(callers []grpc.CallOption) bool {
 	if len(u.passed) != len(callers)+evidenceOptions {
 		return false
@@ -166,7 +171,7 @@ func (u *unary) fail(ctx context.Context, call *retry.Call, reply any, err error
 	return call.Fail(u.describe(err, u.cc))
 }
 
-// entrant is one of the attempts in a race, which share nothing that they write.
+// entrant is one of the attempts of a hedged call. Each has its own evidence and reply.
 type entrant struct {
 	evidence
 	// reply is nil for the first attempt, which writes to the caller's.

@@ -141,7 +141,8 @@ func (x *exchange) send(ctx context.Context) result {
 	return result{failure: failure}
 }
 
-// sayRetry tells the server how many attempts came before out, whose Header is its own.
+// sayRetry tells the server how many attempts came before out. out.Header must not be shared with
+// the caller.
 func sayRetry(out *http.Request, previous int) {
 	if out.Header == nil {
 		out.Header = http.Header{}

@@ -50,7 +50,7 @@ func CheckResponse(resp *http.Response) error {
 		return &retry.Error{Failure: failure, Attempts: 1, Reason: reason}
 	}
 
-	// The transport had no need of the body, which may yet give a finer code.
+	// The transport did not read the body, which may give a more precise code.
 	detailed := *verdict
 	if bare := readFailure(resp, nil, time.Now()); verdict.Code == bare.Code && failure.Code != bare.Code {
 		detailed.Code, detailed.Cause, detailed.Advice = failure.Code, failure.Cause, failure.Advice

@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// Credential gathers what says who is calling, and leaves out what changes from
-// one request to the next. Cookies, which often do, count only as a last resort.
+// Credential implements retry.Request. It joins the parts of the request that say who is calling,
+// and leaves out those that change with each request. Cookies often change, so they count only if
+// there is nothing else.
 func (r *request) Credential(context.Context) string {
 	var parts, cookies []string
 	for name, values := range r.Header {

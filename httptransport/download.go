@@ -212,7 +212,7 @@ func (t neverEOF) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, unexpected(err)
 }
 
-// failedBody repeats a Read's error, which its source need not do.
+// failedBody returns the same error from every Read. The body that it replaces might not.
 type failedBody struct {
 	io.Closer
 	err error

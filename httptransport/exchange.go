@@ -31,12 +31,12 @@ type exchange struct {
 	refused bool
 	// resent says that the base sent the last attempt more than once.
 	resent bool
-	// resp is the response in hand, which end closes if a hook panics.
+	// resp is the current response. end closes it if a hook panics.
 	resp *http.Response
 }
 
-// run makes attempts until the engine stops. A call that ends on a failing
-// response returns both that and the error. first may have been made already.
+// run makes attempts until the engine stops. If the call ends on a failing response, it returns
+// both that and the error. first, if not nil, is an attempt that has been made already.
 func (x *exchange) run(first *firstAttempt) (*http.Response, error) {
 	// kept is the last attempt's response. inDoubt is the first response to an attempt
 	// that may have run. Each is nil unless its whole body is in memory.
@@ -123,7 +123,8 @@ func (x *exchange) end(returned bool) {
 	x.call.End()
 }
 
-// handOver readies the last response for the caller of req. err is nil for a success.
+// handOver prepares the last response for the caller, wrapping its body where needed. err is nil
+// for a success.
 func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 	if err != nil {
 		stopped, _ := errors.AsType[*retry.Error](err)
@@ -131,9 +132,9 @@ func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 		v.request = *cmp.Or(resp.Request, req).WithContext(v)
 		resp.Request = &v.request
 	}
-	scope := layer.Of(req.Context())
+	layers := layer.Of(req.Context())
 	var around *layer.Attempt
-	if outer := scope.Enclosing(); outer != nil && err == nil {
+	if outer := layers.Enclosing(); outer != nil && err == nil {
 		around = x.awaitResult(outer, resp, req)
 	}
 	// An upgraded connection no longer depends on a context, and must stay a writer.
@@ -146,7 +147,7 @@ func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 	} else if release := x.detach(); release != nil {
 		resp.Body = &releasingBody{resp.Body, release}
 	}
-	if around != nil || err == nil && layer.Serving(req.Context(), scope) {
+	if around != nil || err == nil && layer.Serving(req.Context(), layers) {
 		resp.Body = &reportingBody{ReadCloser: resp.Body, ctx: req.Context(), marker: x.transport.marker, around: around}
 	}
 }
@@ -154,8 +155,8 @@ func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 // redirectedKey marks the context of a write's redirect, which an outer attempt counts as unrepeatable.
 type redirectedKey struct{}
 
-// awaitResult keeps a write in doubt until the client has followed its redirects.
-// It returns outer if resp is a write's result, whose body may yet break.
+// awaitResult keeps an outer Do from repeating a write until the client has followed the write's
+// redirects. It returns outer if resp is a write's result, since its body may still break off.
 func (x *exchange) awaitResult(outer *layer.Attempt, resp *http.Response, req *http.Request) *layer.Attempt {
 	from := req.Response
 	counted := from != nil && from.Request != nil && from.Request.Context().Value(redirectedKey{}) == outer

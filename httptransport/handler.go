@@ -10,15 +10,15 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// Handler keeps retries from multiplying through an HTTP server. It affects the
-// calls that next makes through this library with the request's context:
+// Handler wraps an HTTP server's handler so that retries don't multiply through the server. It
+// affects the calls that next makes through this library with the request's context:
 //
-//   - While the request is itself a retry, they make one attempt and say that they
-//     are retries. The caller at the top of the chain does the retrying.
-//   - If one of them fails, the response gets the header [policy.PassedOnHeader].
-//     The caller then won't take a 429 for proof that its write did not run.
+//   - If the request is itself a retry, each call makes one attempt and tells its server that it is a
+//     retry. The caller at the top of the chain does the retrying. This lasts until the response begins.
+//   - If a call fails, the response gets the header [policy.PassedOnHeader]. The caller then won't
+//     take a 429 as proof that its write did not run.
 //
-// A gRPC server needs nothing like it. A nil next is http.DefaultServeMux.
+// A gRPC server needs no such set-up. A nil next means http.DefaultServeMux.
 func Handler(next http.Handler) http.Handler {
 	if next == nil {
 		next = http.DefaultServeMux
@@ -26,13 +26,13 @@ func Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		previous := layer.ParsePrevious(r.Header[layer.PreviousHeader])
 		if previous == 0 && isRead(r.Method) {
-			next.ServeHTTP(w, r) // A read is repeated whether or not it ran.
+			next.ServeHTTP(w, r) // A read is repeated whether or not it ran, so it needs no PassedOnHeader.
 			return
 		}
-		s := &serving{ResponseWriter: w, scope: layer.Extend(r.Context(), layer.Of(r.Context()))}
-		s.scope.Request = &s.request
+		s := &serving{ResponseWriter: w, layers: layer.Extend(r.Context(), layer.Of(r.Context()))}
+		s.layers.Request = &s.request
 		s.request.Previous.Store(previous)
-		inner := r.WithContext(&s.scope)
+		inner := r.WithContext(&s.layers)
 		defer func() {
 			s.request.Previous.Store(0)
 			// A ServeMux and the form's parser leave these for the server and for outer handlers.
@@ -47,7 +47,7 @@ func Handler(next http.Handler) http.Handler {
 // optional methods of net/http's own, which handlers look for.
 type serving struct {
 	http.ResponseWriter
-	scope   layer.Scope
+	layers  layer.Context
 	request layer.Request
 	begun   bool
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// race is send for a hedged call. Responses compete by status and headers; only
-// the one that is left has its body read.
+// race is send for a hedged call. Responses are judged by status and headers alone, and only the
+// winner's body is read.
 func (x *exchange) race(ctx context.Context) (r result) {
 	t, req, now, previous, bodyTaken := x.transport, x.req, x.call.Now(), x.call.Previous(), x.bodyTaken
 	var started atomic.Int64

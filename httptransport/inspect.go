@@ -19,7 +19,7 @@ import (
 const (
 	maxPeek     = 64 << 10
 	maxPeekTime = 2 * time.Second
-	// A 200 that is any longer has data.
+	// maxHiddenFailure is the longest 200 that may be a GraphQL rate limit. A longer one has data.
 	maxHiddenFailure = 2 << 10
 )
 

@@ -50,8 +50,8 @@ func peek(ctx context.Context, resp *http.Response, until peekLimit) preview {
 	return preview{head: t.recorded[:n:n], whole: t.err != nil && !isBreak(t.err), reading: t.filling}
 }
 
-// shelve closes resp, which frees its connection for the wait. If the preview is
-// whole it returns resp with that as its body, and otherwise nil.
+// shelve closes resp, so that its connection is free during the backoff. If the preview is the
+// whole body, it returns resp with the preview as its body. Otherwise it returns nil.
 func (p preview) shelve(resp *http.Response) *http.Response {
 	discard(resp)
 	if !p.whole {

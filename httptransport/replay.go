@@ -15,15 +15,16 @@ import (
 // PROTOCOL_ERROR. The result frees out's context.
 func forbidReplay(out *http.Request, expectsHTTP2 bool) context.CancelFunc {
 	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
-		// It knows the key in one spelling only, while servers take any.
+		// net/http recognizes the key only in canonical case, while servers take any.
 		if values, ok := out.Header[name]; ok {
 			out.Header = out.Header.Clone()
 			delete(out.Header, name)
 			out.Header[strings.ToLower(name)] = values
 		}
 	}
-	// It repeats only what it can rewind. HTTP/2 then says why it wanted to, which
-	// may prove the request unsent. An HTTP/1 write is repeated only if it was.
+	// net/http repeats only a request that it can rewind, so take GetBody away. HTTP/2's error then
+	// says why it wanted to, which may prove the request unsent. An HTTP/1 write keeps GetBody,
+	// since net/http repeats that only if it was not sent.
 	if isRead(out.Method) || expectsHTTP2 {
 		out.GetBody = nil
 	}

@@ -44,10 +44,11 @@ func field(resp *http.Response, name string) string {
 	return ""
 }
 
-// isProvable reports whether a later response could be shown to continue resp, whose representation is e.
+// isProvable reports whether resp, whose representation is e, has a validator strong enough to show
+// that a later response continues it.
 func (e *representation) isProvable(resp *http.Response) bool {
 	if e.encoding != "" && e.size < 0 {
-		return false // Compressed as it goes, so it may come out differently next time.
+		return false // It is compressed on the fly, so the bytes may differ next time.
 	}
 	if e.modified == "" {
 		return e.etag != "" && !strings.HasPrefix(e.etag, "W/")

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	// rpcPeekTime is how long after its header a reply may yet turn out to be only a
-	// status. A server sends the two together, so an idle stream is hardly delayed.
+	// rpcPeekTime is how long to wait after a reply's header for a status that has no message
+	// before it. A server sends such a status with the header, so a short wait is enough, and an
+	// idle stream is hardly delayed.
 	rpcPeekTime = 50 * time.Millisecond
 	// A gRPC-Web trailer is a frame with this flag. A frame's header is its flags and length.
 	trailerFlag, frameHeaderSize = 0x80, 5
@@ -80,8 +81,8 @@ func readTrailerFrame(body []byte) http.Header {
 	return fields
 }
 
-// updateTimeout rewrites the time that an RPC tells its server is left, which an
-// earlier attempt or a wait has used some of.
+// updateTimeout lowers the timeout in an RPC's header to the time that is left, after earlier
+// attempts and waits.
 func updateTimeout(out *http.Request) {
 	deadline, ok := out.Context().Deadline()
 	if !ok {

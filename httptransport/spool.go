@@ -9,12 +9,12 @@ import (
 
 const minSpoolSize = 512
 
-// spool records the start of a stream, so that it can be read again. It reads the
-// source on another goroutine, so whoever waits for a slow source can leave, and
-// the bytes that come later are kept for the next reader.
+// spool records the start of a stream, so that it can be read again. It reads the source in another
+// goroutine. So a reader can stop waiting for a slow source, and the bytes that come later are kept
+// for the next reader.
 //
-// Once the spool is final, its last reader goes on to the source itself, and
-// closes that when it is closed.
+// A spool becomes final when there can be no next reader. Its last reader then reads the source
+// directly once it is past the recording, and closes the source when it is closed.
 type spool struct {
 	source io.ReadCloser
 	// limit is the most that is recorded. length is the source's length, if it is positive.

@@ -2,15 +2,52 @@
 //
 //	client := &http.Client{Transport: httptransport.New(nil)}
 //
-// A request is repeated when that can help and is safe, at the time that the
-// server asks for, and a download that breaks goes on from where it was. If the
-// retries run out on a response, the caller gets that response whole with a nil
-// error, as from any transport; [CheckResponse] turns it into a [*retry.Error].
+// A request is repeated when that can help and is safe, at the time that the server asks for. Package retry
+// explains the rules. If the last attempt gets a response, such as a 503, the caller gets that response
+// whole with a nil error, as from any transport. [CheckResponse] turns it into a [*retry.Error].
 //
-// On a server, [Handler] keeps retries from multiplying between services.
+// Settings are a [retry.Config], given through [WithRetrier]. Options for one request go in its context,
+// with [retry.With]. On a server, [Handler] keeps retries from multiplying between services.
 //
-// The policy is a [retry.Config], given through [WithRetrier]. Options for one
-// request go in its context, with [retry.With].
+// # Bodies
+//
+// A request body can be sent again if the request has GetBody, or if the body is at most 1 MiB. The
+// Transport looks at a failing response's body only if that could change its decision. It then
+// reads at most 64 KiB, for at most 2 s, and the caller can still read all of it.
+//
+// # Downloads
+//
+// If a response body breaks off, Read asks for the rest with a Range request. Each piece that
+// arrives resets the attempts, and Close interrupts a Read that is waiting. A download is resumed
+// only if all of these hold:
+//
+//   - The request is a GET with no Range or body, and is not marked at-most-once.
+//   - The response is a 200 with Accept-Ranges: bytes and no trailers.
+//   - It has a strong ETag, or no ETag and a Last-Modified at least a minute older than its Date.
+//   - net/http did not decompress it, and if it has a Content-Encoding its length is known.
+//
+// Read fails unless the rest comes as a 206 that starts at the right byte and has the same validators.
+//
+// # Connections
+//
+// After a timeout, an HTTP/2 connection is not used again. After an error status with no stated
+// wait, the retry carries Connection: close, at most once a second for a host, so that a later
+// attempt can reach another backend.
+//
+// net/http repeats some requests by itself. To prevent that for an at-most-once request, the base
+// transport may be given no GetBody, an empty body on a read that had none, and the idempotency
+// key's name in lower case.
+//
+// # RPCs over HTTP
+//
+// For gRPC and gRPC-Web, the Transport waits up to 50 ms after the header to see whether the reply
+// is only an error status. It updates Grpc-Timeout and Connect-Timeout-Ms on each attempt.
+//
+// # Credentials
+//
+// Holds and stated limits are kept for each credential. That is read from Authorization (for a
+// signature, only the signer), API-key and token headers, query parameters such as key and
+// access_token, the URL's user, or failing those the cookies. Only a hash of it is kept.
 package httptransport
 
 import (
@@ -40,12 +77,12 @@ type Transport struct {
 // Option sets up a [Transport].
 type Option func(*Transport)
 
-// WithRetrier takes the policy and the shared state from r. Without it, or if r
-// is nil, the Transport makes its own Retrier with the default policy.
+// WithRetrier makes the Transport use r's settings, holds and limits. Without it, or if r is nil,
+// the Transport makes its own Retrier with the default Config.
 func WithRetrier(r *retry.Retrier) Option { return func(t *Transport) { t.retrier = r } }
 
-// New returns a Transport that makes its attempts through base. A nil base is
-// http.DefaultTransport as it is now, so the result may replace that.
+// New returns a Transport that sends each attempt through base. A nil base means the present value
+// of http.DefaultTransport, so it is safe to assign the result to that variable.
 func New(base http.RoundTripper, opts ...Option) *Transport {
 	if base == nil {
 		base = http.DefaultTransport
@@ -59,9 +96,11 @@ func New(base http.RoundTripper, opts ...Option) *Transport {
 	return t
 }
 
-// RoundTrip sends req until it succeeds or a retry can't help. It returns the
-// last response, whatever its status. It returns a [*retry.Error] if the last
-// attempt got no response or the context ended.
+// RoundTrip sends req until it succeeds or the retries stop. It returns the last response, whatever
+// its status. It returns a [*retry.Error] if the last attempt got no response or the context ended.
+//
+// If a hold or a limit refuses a retry, RoundTrip returns the last response if it has all of that
+// response's body, and otherwise a retry.Error.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL == nil {
 		return t.base.RoundTrip(req) // The base reports the error.
@@ -139,8 +178,8 @@ func (x *exchange) adopt(pass private.Pass) {
 	x.call, x.bodyTaken = x.transport.engine.Adopt(x.req.Context(), pass, verb, host, path, (*request)(x.req)), true
 }
 
-// prepareBody makes a body that can be read only once fit to be sent again, and
-// returns the request as the engine is to see it.
+// prepareBody arranges to record a body that can be read only once, so that it can be sent again.
+// It returns the retry.Request for the engine.
 func (x *exchange) prepareBody() retry.Request {
 	req := x.req
 	if !hasBody(req) {

@@ -11,8 +11,8 @@ import (
 // maxReplay is the longest body without GetBody that can be sent again.
 const maxReplay = 1 << 20
 
-// upload gives each attempt its own pass over a body that can be read only once.
-// Those of its methods that follow an attempt do nothing on a nil upload.
+// upload lets each attempt read a request body that can itself be read only once. pause, broken and
+// cut may be called on a nil upload.
 type upload struct {
 	spool
 	// trailer is the caller's, which the source may write to until it ends, and
@@ -67,8 +67,8 @@ func (u *upload) attach(out *http.Request) {
 	}
 }
 
-// pause reports whether the body can be sent again, and keeps it so while the
-// engine decides: the base may still be reading.
+// pause reports whether the body can be sent again. The base may still be reading it, so pause also
+// stops it from reading past the recording while the engine decides.
 func (u *upload) pause() bool {
 	if u == nil {
 		return true
@@ -99,7 +99,7 @@ func (u *upload) broken() bool {
 	return isBreak(u.err)
 }
 
-// cut ends the last attempt's pass.
+// cut stops the last attempt from reading any more of the body.
 func (u *upload) cut() {
 	if u != nil {
 		_ = u.update(func() { u.reader = nil })

@@ -7,7 +7,7 @@ import (
 	"github.com/retry/retry"
 )
 
-// verdict is the context of a failing response's Request. It says how the call ended.
+// verdict carries a call's retry.Error to CheckResponse, as the context of the failing response's Request.
 type verdict struct {
 	context.Context
 	resp *http.Response

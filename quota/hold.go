@@ -14,8 +14,8 @@ package quota
 // Retrier holds them: they wait together instead of each retrying alone.
 //
 // A hold covers one host, verb and credential, and the narrowest path or prefix that keeps failing.
-// A lone caller is never held. 429s can start a hold at once, but 503s and lost connections do so
-// only after at least a second with no success.
+// By default a lone caller is never held, and 503s or lost connections start a hold only after at
+// least a second with no success. 429s can start one sooner.
 type HoldMode uint8
 
 const (

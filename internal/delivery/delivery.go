@@ -14,8 +14,8 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// Tracker counts the connections that requests asked for and got. Silence proves
-// nothing, as a RoundTripper is free to ignore httptrace.
+// Tracker counts the connections that requests asked for and got. Counts of zero prove nothing,
+// because a RoundTripper is free to ignore httptrace.
 type Tracker struct {
 	hooks      httptrace.ClientTrace
 	asked, got atomic.Int32
@@ -31,9 +31,9 @@ func (t *Tracker) Attach(ctx context.Context) context.Context {
 // Resent reports whether the request went out more than once.
 func (t *Tracker) Resent() bool { return t.got.Load() > 1 }
 
-// Fate weighs what a request's error claims against what was seen. direct says
-// that req is a write and went straight to an http.Transport, which connects
-// again for one only if the first connection did nothing with the request.
+// Fate checks the fate in a request's error against the connections that were seen. direct says
+// that req is a write and went straight to an http.Transport, which tries a second connection for a
+// write only if nothing was sent on the first.
 func (t *Tracker) Fate(req *http.Request, f *policy.Failure, direct bool) policy.Fate {
 	switch got := t.got.Load(); {
 	case got == 0 && t.asked.Load() > 0, t.lackedToken(req, f.Err):
@@ -45,15 +45,15 @@ func (t *Tracker) Fate(req *http.Request, f *policy.Failure, direct bool) policy
 	return f.Fate
 }
 
-// isRefusedStream tells HTTP/2's own refusals, which come on a connection, from
-// the other errors that show a request to be unsent.
+// isRefusedStream reports whether HTTP/2 refused the stream. Only in that case can a request that
+// got a connection still be unsent.
 func isRefusedStream(err error) bool {
 	return err != nil && (strings.Contains(err.Error(), "REFUSED_STREAM") || strings.Contains(err.Error(), "GOAWAY"))
 }
 
-// FateOfAll is Fate for code that may have made any number of requests, with or
-// without the context. It can only cast doubt. vouched says that the error is
-// from one of this library's adapters, which know of redirects.
+// FateOfAll is Fate for a function that may have made any number of requests, with or without the
+// context. It can change NotSent to FateUnknown, but never the reverse. vouched says that the error
+// is from one of this library's adapters, which account for redirects.
 func (t *Tracker) FateOfAll(f *policy.Failure, vouched bool) policy.Fate {
 	// An http.Client's error does not say whether a redirect came first.
 	_, throughClient := errors.AsType[*url.Error](f.Err)

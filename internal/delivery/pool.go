@@ -18,14 +18,14 @@ import (
 const (
 	// maxHosts bounds what a Pool remembers. Forgetting costs at most a connection.
 	maxHosts = 64
-	// closeInterval is the least time between connections closed over one host's refusals.
+	// closeInterval is the least time between two connections that are closed because one host sent errors.
 	closeInterval = time.Second
 	// retireTimeout matters only if the connection is blocked, or there is none.
 	retireTimeout = 20 * time.Millisecond
 )
 
-// Pool takes bad connections out of a RoundTripper's pool, which net/http offers
-// no way to do. Streams that are running on them go on. The zero value is ready.
+// Pool takes bad connections out of a RoundTripper's pool, which net/http has no API for. Streams
+// that are running on them go on. The zero value is ready to use.
 type Pool struct {
 	sawHTTP2 atomic.Bool
 	// epoch counts the connections retired.
@@ -62,7 +62,7 @@ func (p *Pool) Suspects(req *http.Request) bool {
 	return host != nil && *host == req.URL.Host
 }
 
-// CloseIfSuspect makes out, which is the caller's to change, do so.
+// CloseIfSuspect sets out.Close if Suspects reports true. out must be a copy that the caller may change.
 func (p *Pool) CloseIfSuspect(out *http.Request) {
 	if p.Suspects(out) {
 		out.Close = true
@@ -97,7 +97,7 @@ func (p *Pool) MayClose(req *http.Request, now time.Time) bool {
 	})
 }
 
-// IsTimeout reports whether a request that failed with f, under ctx, waited in vain for an answer.
+// IsTimeout reports whether a request that failed with f, under ctx, was sent and then timed out.
 func IsTimeout(ctx context.Context, f *policy.Failure) bool {
 	deadline, ok := ctx.Deadline() // http.Client may cancel a request just before its deadline shows.
 	return f.Fate != policy.NotSent && (f.Code == codes.DeadlineExceeded || errors.Is(ctx.Err(), context.DeadlineExceeded) || ok && time.Until(deadline) <= 0)
@@ -117,7 +117,8 @@ func (p *Pool) TimedOut(base http.RoundTripper, req *http.Request, epoch uint64)
 		return
 	}
 	if _, plain := base.(*http.Transport); !plain {
-		// Other people's code must see no request that the user did not make, so the next real one does the job.
+		// A wrapper must see no request that the user did not make, so leave it to the next real
+		// request to close the connection.
 		p.suspect.Store(new(strings.Clone(req.URL.Host)))
 		return
 	}

@@ -28,10 +28,10 @@ func inThousandths(tokens float64) int64 { return int64(math.Round(tokens * toke
 
 // MayRetry reports whether the target's budget allows a retry.
 func (t *Ticket) MayRetry() bool {
-	if t.gate == nil || t.rules.budget.MaxTokens == 0 {
+	if t.gate == nil || t.settings.budget.MaxTokens == 0 {
 		return true
 	}
-	return 2*t.target.debt.Load() < inThousandths(t.rules.budget.MaxTokens)
+	return 2*t.target.debt.Load() < inThousandths(t.settings.budget.MaxTokens)
 }
 
 // Repay gives back what the call has taken from the budget.

@@ -1,7 +1,7 @@
-// Package gate is a call's way through the state that a Retrier's calls share.
-// A [Ticket] takes each attempt past the limit that the server stated, the hold
-// and the declared limits, in that order, and takes its outcome back to them.
-// The gate itself keeps the targets, with their counters and budgets.
+// Package gate decides when each attempt of a Retrier's calls may be sent. A call has a [Ticket],
+// which takes each attempt past any limit that the server stated, any hold and the declared limits,
+// in that order, and then reports the outcome to them. The [Gate] itself keeps the targets, with
+// their counters and budgets.
 //
 // Nothing here starts a goroutine or needs closing.
 package gate
@@ -58,8 +58,8 @@ type Gate struct {
 	spareStated atomic.Int64
 }
 
-// Rules are the settings that a call keeps from start to end.
-type Rules struct {
+// Settings are the parts of a Config that a call keeps from start to end.
+type Settings struct {
 	mode       quota.HoldMode
 	budget     quota.Budget
 	maxWait    time.Duration
@@ -75,10 +75,10 @@ func New(c clock.Clock, observer Observer) *Gate {
 	return g
 }
 
-// Configure applies cfg, keeps what calls have learnt and spent, and returns the Rules
+// Configure applies cfg, keeps what calls have learnt and spent, and returns the Settings
 // for new calls. Its error starts with the name of a bad field, and then nothing has
 // changed. Calls to it must not overlap.
-func (g *Gate) Configure(cfg Config) (*Rules, error) {
+func (g *Gate) Configure(cfg Config) (*Settings, error) {
 	switch {
 	case cfg.Hold > quota.HoldOff:
 		return nil, fmt.Errorf("%s is %d; it must be one of the quota.HoldMode constants", "Hold", cfg.Hold)
@@ -90,7 +90,7 @@ func (g *Gate) Configure(cfg Config) (*Rules, error) {
 	if err := validateBudget(cfg.Budget); err != nil {
 		return nil, err
 	}
-	if err := g.limiter.Set(cfg.Limits, cfg.LimitStore); err != nil {
+	if err := g.limiter.Replace(cfg.Limits, cfg.LimitStore); err != nil {
 		return nil, err
 	}
 	const unbounded = 1 << 26 // So that multiples of it fit an int.
@@ -98,7 +98,7 @@ func (g *Gate) Configure(cfg Config) (*Rules, error) {
 	g.holds.Breaker.Store(cfg.Hold == quota.HoldFailFast)
 	g.holds.MaxHolds.Store(max(most, defaultMaxTargets))
 	g.spareStated.Add((most - g.targets.most.Swap(most)) * statedPerTarget)
-	return &Rules{cfg.Hold, cfg.Budget, cfg.MaxStatedWait, int64(cmp.Or(cfg.MaxWaiters, defaultMaxWaiters))}, nil
+	return &Settings{cfg.Hold, cfg.Budget, cfg.MaxStatedWait, int64(cmp.Or(cfg.MaxWaiters, defaultMaxWaiters))}, nil
 }
 
 func (g *Gate) newTarget(interned unique.Handle[string]) *target {
@@ -106,11 +106,11 @@ func (g *Gate) newTarget(interned unique.Handle[string]) *target {
 	return &target{name: name, interned: interned, holds: hold.Set{Shared: &g.holds, Target: name}, stated: limit.Stated{Spare: &g.spareStated}}
 }
 
-// Pass admits a first attempt without a Ticket.
+// Pass is the fast path: it lets a first attempt to a healthy target go without a Ticket.
 type Pass struct{ target *target }
 
-// Pass counts a call and charges it to its limits, and reports true, if nothing
-// delays it and it holds nothing that must be released. g may be nil.
+// Pass reports whether a call can take the fast path: nothing delays it, and it takes nothing that
+// must be released. If so, Pass counts it and charges it to its limits. g may be nil.
 func (g *Gate) Pass(verb, host, path string) (Pass, bool) {
 	if g == nil {
 		return Pass{}, true

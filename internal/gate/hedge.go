@@ -45,7 +45,7 @@ func (t *Ticket) Hedge(ctx context.Context) (Ticket, bool) {
 	if hedge.flying, refusal = t.acquire(&wait.Caller{Ctx: ctx, Room: t.gate.room, Gauge: &t.target.waiting, NoWait: true}); refusal != nil {
 		return hedge, false
 	}
-	hedge.failed = true // Like a retry, it is no fresh evidence.
+	hedge.failed = true // Holds must not count it as a new call.
 	hedge.countAttempt()
 	return hedge, true
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/retry/retry/internal/limit"
 )
 
-// Lease is what an attempt occupies that calls nested in it must not wait for.
+// Lease is what an attempt occupies: its turn in a hold and its places under InFlight caps. Calls
+// nested in the attempt share those, or they would wait for their own parent.
 type Lease struct {
 	attempt *hold.Attempt
 	places  *limit.Places

@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// target.reach is 0 until the first answer, and otherwise reached or the
-	// instant until which a name that is gone may come back.
+	// target.reach is 0 until the target first answers, and then reached. If its name then stops
+	// resolving, reach is the instant until which that counts as a fault of DNS.
 	reached = -1
-	// nameFault is how long a name service is taken to be wrong.
+	// nameFault is how long DNS is assumed to be at fault.
 	nameFault = 5 * time.Minute
 )
 
@@ -26,8 +26,8 @@ func (t *Ticket) answered() {
 	}
 }
 
-// JustLost notes that the host's name was not found. It reports whether the host
-// has answered before, and has not been lost for long.
+// JustLost notes that the host's name was not found. It reports whether DNS is probably at fault:
+// the host has answered before, and has not been missing for long.
 func (t *Ticket) JustLost() bool {
 	if t.gate == nil {
 		return false
@@ -45,8 +45,8 @@ func (t *Ticket) JustLost() bool {
 // Outwaited reports whether Admit's error means that a hold has outlasted the call's own retries.
 func (t *Ticket) Outwaited(err error) bool {
 	refusal, ok := errors.AsType[*quota.Refusal](err)
-	return ok && refusal.Kind == quota.Held && refusal.Wait == 0 && t.rules.mode == quota.HoldWait
+	return ok && refusal.Kind == quota.Held && refusal.Wait == 0 && t.settings.mode == quota.HoldWait
 }
 
-// Restart has holds take a call that they refused for a new one.
+// Restart makes holds treat a call that they refused as a new call.
 func (t *Ticket) Restart() { t.record, t.failed = nil, false }

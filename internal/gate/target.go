@@ -68,7 +68,8 @@ type targets struct {
 	// unnamed is the target of functions without a key, and others that of all
 	// calls past the bound.
 	unnamed, others *target
-	// first spares a client of one host the map. See BenchmarkFindTarget.
+	// first is the first target, so that a client of one host needs no map look-up. See
+	// BenchmarkFindTarget.
 	first  atomic.Pointer[target]
 	byName sync.Map // of string to *target
 	count  atomic.Int64

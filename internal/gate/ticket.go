@@ -13,9 +13,9 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// Caller reads a call's credential. It is asked only if the target has failed
-// lately or is near a stated limit.
-type Caller interface {
+// CredentialSource reads a call's credential. It is asked only if the target has failed lately or
+// is near a stated limit.
+type CredentialSource interface {
 	Credential(ctx context.Context) string
 }
 
@@ -27,20 +27,20 @@ type Ticket struct {
 	// Key replaces the host, path and credential as the scope of holds.
 	Key  string
 	Cost int64
-	// Caller may be nil.
-	Caller   Caller
-	Schedule *hold.Schedule
+	// Credentials may be nil.
+	Credentials CredentialSource
+	Schedule    *hold.Schedule
 	// Within is the lease of the attempt that this call is nested in, if any.
 	Within Lease
 	// Unheld exempts the call from holds and stated limits.
 	Unheld bool
 
-	// failed says that the running attempt is a retry, and running that it has
-	// no outcome yet.
+	// failed says that the current attempt is a retry, running that it has no outcome yet, and
+	// counted that the call is in the target's count of calls.
 	failed, running, counted bool
 	gate                     *Gate
 	target                   *target
-	rules                    *Rules
+	settings                 *Settings
 	flying                   *limit.Places
 	// debt is what the call has taken from the budget.
 	debt int64
@@ -54,11 +54,11 @@ type record struct {
 }
 
 // Open ties the ticket to a Gate.
-func (t *Ticket) Open(g *Gate, rules *Rules) {
+func (t *Ticket) Open(g *Gate, settings *Settings) {
 	if g == nil {
 		return
 	}
-	t.gate, t.rules, t.target = g, rules, g.targets.get(cmp.Or(t.Key, t.Host))
+	t.gate, t.settings, t.target = g, settings, g.targets.get(cmp.Or(t.Key, t.Host))
 }
 
 // Adopt takes over a running attempt that was counted already.
@@ -74,7 +74,7 @@ func (t *Ticket) Admit(ctx context.Context, giveUpAt time.Time, attempts int) (t
 	t.checkTarget()
 	var waited time.Duration
 	if !t.gate.limiter.Empty() || t.target.active() {
-		c := wait.Caller{Ctx: ctx, Room: t.gate.room, Gauge: &t.target.waiting, MaxWait: t.rules.maxWait, MaxWaiters: t.rules.maxWaiters, GiveUpAt: giveUpAt, Unsent: !t.counted}
+		c := wait.Caller{Ctx: ctx, Room: t.gate.room, Gauge: &t.target.waiting, MaxWait: t.settings.maxWait, MaxWaiters: t.settings.maxWaiters, GiveUpAt: giveUpAt, Unsent: !t.counted}
 		c.Who = wait.Who{Protocol: t.Protocol, Target: cmp.Or(t.Key, t.Host), Verb: t.Verb, Path: t.Path, Attempts: attempts}
 		refusal := t.admit(&c)
 		if waited = c.Waited; waited > 0 {
@@ -145,11 +145,11 @@ func (t *Ticket) countAttempt() {
 // can't be told from unrelated calls, or if its target has been forgotten.
 func (t *Ticket) holdable() bool {
 	targets := &t.gate.targets
-	return !t.Unheld && t.rules.mode != quota.HoldOff && t.target != targets.others && !t.target.forgotten.Load() &&
+	return !t.Unheld && t.settings.mode != quota.HoldOff && t.target != targets.others && !t.target.forgotten.Load() &&
 		(t.target != targets.unnamed || t.Path != "")
 }
 
-// checkTarget counts a call among the others once its target has been forgotten.
+// checkTarget moves the call to the target "(other)" if a sweep has dropped its own.
 func (t *Ticket) checkTarget() {
 	if t.target.forgotten.Load() {
 		t.target = t.gate.targets.others
@@ -164,10 +164,10 @@ func (t *Ticket) route() hold.Route {
 }
 
 func (t *Ticket) credential(ctx context.Context) uint64 {
-	if t.Caller == nil || t.Key != "" {
+	if t.Credentials == nil || t.Key != "" {
 		return 1
 	}
-	return maphash.String(t.gate.holds.Seed, t.Caller.Credential(ctx)) | 1
+	return maphash.String(t.gate.holds.Seed, t.Credentials.Credential(ctx)) | 1
 }
 
 func (t *Ticket) remember(ctx context.Context, now wait.Instant) *record {
@@ -186,14 +186,14 @@ func (t *Ticket) Probing() bool { return t.record != nil && t.record.Probing() }
 
 // Learn records the allowance that the running attempt's response stated.
 func (t *Ticket) Learn(ctx context.Context, a policy.Allowance) {
-	if t.gate == nil || t.rules.mode != quota.HoldWait || !t.holdable() {
+	if t.gate == nil || t.settings.mode != quota.HoldWait || !t.holdable() {
 		return
 	}
 	var share limit.Share
 	if t.record != nil {
 		share = t.record.share
 	}
-	if share.Matters(a, t.rules.maxWait) {
+	if share.Matters(a, t.settings.maxWait) {
 		now := t.gate.room.Now()
 		t.target.stated.Learn(now, t.remember(ctx, now).Credential, t.route().Path, share, a)
 		t.gate.targets.sweep(now)
@@ -206,7 +206,7 @@ func (t *Ticket) Succeed(ctx context.Context) {
 		return
 	}
 	if t.target.debt.Load() != 0 {
-		addWithin(&t.target.debt, -inThousandths(t.rules.budget.TokenRatio), 0, inThousandths(t.rules.budget.MaxTokens))
+		addWithin(&t.target.debt, -inThousandths(t.settings.budget.TokenRatio), 0, inThousandths(t.settings.budget.MaxTokens))
 	}
 	t.answered()
 	t.Release()
@@ -227,14 +227,14 @@ func (t *Ticket) Fail(ctx context.Context, f *policy.Failure, signal hold.Signal
 	if f.Answered {
 		t.answered()
 	}
-	if budget := t.rules.budget.MaxTokens; budget > 0 && retryable && t.target != t.gate.targets.others {
+	if budget := t.settings.budget.MaxTokens; budget > 0 && retryable && t.target != t.gate.targets.others {
 		t.debt += token
 		addWithin(&t.target.debt, token, 0, inThousandths(budget))
 	}
 	t.Release()
 	// A function has no credential, so only a key says which others share its own.
-	if f.Global && t.holdable() && (t.Caller != nil || t.Key != "") {
-		t.target.stated.Pause(t.gate.room.Now(), t.credential(ctx), f, t.rules.mode == quota.HoldFailFast)
+	if f.Global && t.holdable() && (t.Credentials != nil || t.Key != "") {
+		t.target.stated.Pause(t.gate.room.Now(), t.credential(ctx), f, t.settings.mode == quota.HoldFailFast)
 	}
 	if t.running && (signal.Failed() || t.record != nil || t.target.holds.Active()) {
 		t.settle(ctx, signal, f)

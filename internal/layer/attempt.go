@@ -9,13 +9,13 @@ import (
 	"github.com/retry/retry/policy"
 )
 
-// Attempt is what an attempt and the calls nested in it know of each other.
-// They report here and not through errors, which net/http or an SDK may flatten.
+// Attempt is the state that an attempt shares with the calls nested in it. They report through
+// this, and not through their errors, which net/http or an SDK may replace.
 type Attempt struct {
 	// The attempt's own call sets these before it begins.
 	Outer *Attempt
 	Lease gate.Lease
-	// Earlier is a write that an earlier attempt left in doubt, if any.
+	// Earlier is a write that failed in an earlier attempt and may have run, if any.
 	Earlier *Write
 	// Number counts from 1, and Left is how many attempts a nested call may make.
 	Number, Left int
@@ -30,17 +30,17 @@ type Attempt struct {
 
 	// Progressed says that the attempt's function has reported progress.
 	Progressed atomic.Bool
-	// Reached says that one of them got to a server, and Deferred that one left its
-	// retries to this service's caller.
+	// Reached says that a nested call got to a server. Deferred says that one left its retries to
+	// this service's caller.
 	Reached, Deferred atomic.Bool
-	// Retries counts the retries of those that failed, and Arrived how many of
-	// their attempts a server may have seen, if another might succeed.
+	// Retries counts the retries of the nested calls that failed. Arrived counts how many of their
+	// attempts a server may have seen, leaving out calls that it rejected as wrong.
 	Retries, Arrived atomic.Int32
-	// unrepeatable counts those that rule out another attempt.
+	// unrepeatable counts the nested calls that must not be made again.
 	unrepeatable atomic.Int32
 	// InDoubt is the latest idempotent write that failed and may have run.
 	InDoubt atomic.Pointer[Write]
-	// Failed is the latest one's *retry.Error.
+	// Failed is the *retry.Error of the latest nested call that failed.
 	Failed atomic.Value
 }
 
@@ -68,9 +68,9 @@ type Write struct {
 	Failure          policy.Failure
 }
 
-// AddUnrepeatable tells a and the attempts around it of n more nested calls that
-// must not be made again. Unless the user marked those at-most-once, an attempt
-// that the user marked idempotent takes no notice. a may be nil.
+// AddUnrepeatable adds n to the count of nested calls that must not be made again, in a and in the
+// attempts around it. It skips attempts that the user marked idempotent, unless the nested call is
+// marked at-most-once. a may be nil.
 func (a *Attempt) AddUnrepeatable(n int32, atMostOnce bool) {
 	for ; a != nil; a = a.Outer {
 		if atMostOnce || !a.Idempotent {

@@ -38,9 +38,9 @@ func ParsePrevious(values []string) int32 {
 	return int32(n)
 }
 
-// Previous returns how many attempts came before the request that is being
-// served under ctx, whose scope is s. Work that outlives its request gets 0.
-func Previous(ctx context.Context, s *Scope) int32 {
+// Previous returns how many attempts came before the request that is being served under ctx. s is
+// Of(ctx). Work that outlives its request gets 0.
+func Previous(ctx context.Context, s *Context) int32 {
 	if s != nil && s.Request != nil {
 		if n := s.Request.Previous.Load(); n > 0 {
 			return n
@@ -56,30 +56,30 @@ func Previous(ctx context.Context, s *Scope) int32 {
 	return ParsePrevious(values)
 }
 
-// Serving reports whether a request is being served under ctx, whose scope is s.
-func Serving(ctx context.Context, s *Scope) bool {
+// Serving reports whether a request is being served under ctx. s is Of(ctx).
+func Serving(ctx context.Context, s *Context) bool {
 	return s != nil && s.Request != nil || streamOf(ctx) != nil
 }
 
-// Marker marks the answers to requests during which a call failed, so that a
-// failure which a handler passes on never reads as its own refusal. The zero
-// value is ready to use.
+// Marker adds policy.PassedOnHeader to the answer to a request if a call made to serve it has
+// failed. The request's caller then won't mistake a failure that is passed on for proof that the
+// request did not run. The zero value is ready to use.
 type Marker struct {
 	// marked has the running RPCs that have the trailer, which grpc-go would
 	// otherwise send once for each failed call.
 	marked sync.Map
 }
 
-// MarkIf is Mark for a caller that got err, unless it is nil, from a call that
-// ran under another caller's context.
+// MarkIf calls Mark if err is not nil. It is for a caller whose work ran under another context, as
+// a cache's shared load does.
 func (m *Marker) MarkIf(ctx context.Context, err error) {
 	if err != nil {
 		m.Mark(ctx, Of(ctx))
 	}
 }
 
-// Mark marks the answer to any request that is being served under ctx, whose scope is s.
-func (m *Marker) Mark(ctx context.Context, s *Scope) {
+// Mark marks the answer to any request that is being served under ctx. s is Of(ctx).
+func (m *Marker) Mark(ctx context.Context, s *Context) {
 	if s != nil && s.Request != nil {
 		s.Request.CallFailed.Store(true)
 	}

@@ -18,8 +18,8 @@ type serverStream interface {
 // liveStream is grpc-go's own, whose context ends with the RPC.
 type liveStream interface{ Context() context.Context }
 
-// streamKey is the private key under which grpc-go keeps a handler's stream in its
-// context. It is a constant that has to be found out.
+// streamKey is the unexported context key under which grpc-go keeps a handler's stream. It never
+// changes, but has to be discovered at run time.
 var streamKey atomic.Value
 
 // LearnStreamKey finds the key by watching grpc.ServerTransportStreamFromContext ask for it.

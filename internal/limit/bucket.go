@@ -15,21 +15,21 @@ const (
 	sameTime = 250 * time.Millisecond
 	// costMemory is about how many attempts the mean cost is taken over.
 	costMemory = 64
-	// firstBurst is how many calls a full bucket is taken to hold, after a refusal
-	// and until their cost is known.
+	// After a refusal, and until the cost of a call is known, a full bucket is assumed to hold
+	// firstBurst calls.
 	firstBurst = 10
 	// fewServed is how many attempts it takes to know their cost.
 	fewServed = 4
-	// Calls wait for more than a refused one needed, as that figure is rough and
-	// decays with each success while the call is backing off.
+	// After a refusal, calls wait until the bucket has headroom times what the refused one needed,
+	// because that figure is rough. It shrinks by largestDecay with each success.
 	headroom, largestDecay = 1.25, 0.98
 )
 
-// bucket is one of a model's limits. No one knows what a request costs in tokens
-// until the server has counted, so the bucket learns the mean from its answers.
+// bucket tracks one of a model API's limits, on requests or on tokens. Only the server knows what a
+// request costs in tokens, so the bucket learns the mean cost from its answers.
 //
-// Services that copy these headers may have a window behind them. So the bucket
-// expects nothing back before the reset, until it has seen that it refills steadily.
+// A real bucket refills steadily. But services that copy these headers may use a window, which refills all
+// at once. So it expects nothing back before the reset, until it has seen a steady refill.
 type bucket struct {
 	name   string
 	tokens bool
@@ -41,15 +41,17 @@ type bucket struct {
 	level           float64
 	levelAt, fullAt wait.Instant
 
-	// steady says that it seems to refill steadily, and window that it is known not to.
+	// steady says that it seems to refill steadily. window says that it is known not to.
 	steady, window bool
-	// Answers with the longest reset so far have had from least to most remaining.
+	// longestReset is the longest reset seen. least and most are the range of what was remaining in
+	// the answers that had it. See compare.
 	longestReset time.Duration
 	least, most  float64
 	// windowEnd is when the bucket will be full at the latest, if it is a window.
 	windowEnd wait.Instant
 
-	// spent is what the last served attempts took, and largest is room for a refused one.
+	// spent is what the last served attempts took in all. largest is the level that a refused
+	// attempt would have needed.
 	spent, served, largest float64
 	hasRefused             bool
 }
@@ -94,8 +96,9 @@ func (b *bucket) refill(now wait.Instant) {
 	}
 }
 
-// needed is the level at which a call may go. A margin costs a steady bucket nothing,
-// and grows with the doubt about the level. A window would lose what is left in it.
+// needed returns the level at which a call may go. A steady bucket keeps a margin, which costs no
+// throughput and grows with the attempts that are unanswered. A window keeps none, as what is left
+// at its reset is lost.
 func (b *bucket) needed(unanswered int) float64 {
 	need := b.cost()
 	if b.steady && (b.tokens || b.hasRefused) {
@@ -135,6 +138,8 @@ func (b *bucket) project(now wait.Instant) {
 	}
 }
 
+// hear takes in an answer. It ignores one that is older than the latest, and otherwise learns from
+// it how the bucket refills and what attempts cost.
 func (b *bucket) hear(now wait.Instant, r reading) {
 	b.compare(r)
 	before := b.latest
@@ -168,8 +173,8 @@ func (b *bucket) hear(now wait.Instant, r reading) {
 	}
 }
 
-// compare looks for two answers with the same reset and far from the same use. A
-// steady bucket's reset is in proportion to its use, but a sliding window's is not.
+// compare detects a sliding window. A steady bucket's reset is in proportion to its use, so two
+// answers with the same reset but very different use show that this is not one.
 func (b *bucket) compare(r reading) {
 	switch longer := r.reset - b.longestReset; {
 	case longer > resetError:
@@ -180,9 +185,9 @@ func (b *bucket) compare(r reading) {
 	}
 }
 
-// estimate sets the level from the latest answer, and the attempts that it leaves out.
-// The server may have counted at any time since that attempt left. What has refilled
-// and what has been sent since then cancel out, so it does not matter when.
+// estimate sets the level from the latest answer, less the attempts that it leaves out. It does not
+// matter when the server counted that attempt, since what has refilled and what has been sent in
+// the meantime cancel out.
 func (b *bucket) estimate(now wait.Instant, unanswered int) {
 	level := b.latest.remaining + b.rate()*(now-b.latest.sentAt).Seconds()
 	if b.fullAt = b.windowEnd; !b.steady && now >= b.windowEnd {
@@ -192,8 +197,8 @@ func (b *bucket) estimate(now wait.Instant, unanswered int) {
 	b.project(now)
 }
 
-// countServed adds to the attempts that spent is for. The past fades when none is
-// in flight, as the tokens of those may be in spent already.
+// countServed counts an attempt toward the mean cost. It halves the totals now and then, so that old costs
+// fade. It prefers to do so when no attempt is in flight, since spent may already include their tokens.
 func (b *bucket) countServed(idle bool) {
 	b.largest *= largestDecay
 	if b.served++; b.served >= costMemory && idle || b.served >= 4*costMemory {
@@ -201,8 +206,8 @@ func (b *bucket) countServed(idle bool) {
 	}
 }
 
-// refused takes the wait that came with a refusal, and reports whether it lasts until
-// the reset. If not, it shows a steady refill, and how much the request needed.
+// refused takes the wait that came with a 429, and reports whether it lasts until the reset. A
+// shorter wait shows that the bucket refills steadily, and how much the request needed.
 func (b *bucket) refused(now wait.Instant, stated time.Duration) (untilReset bool) {
 	if b.hasRefused = true; b.window || now+stated >= b.latest.sentAt+b.latest.reset-resetError {
 		return true

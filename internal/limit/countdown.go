@@ -18,7 +18,7 @@ const (
 	statedIdle  = 30 * time.Second
 	// probeTime is how long calls wait to hear how far a limit has refilled.
 	probeTime = time.Second
-	// ownTime is the end of a call's time, which a wait that rests on a guess leaves to it.
+	// ownTime is the time before a call's deadline in which it is not kept waiting on a guess.
 	ownTime = 10 * time.Second
 )
 
@@ -31,25 +31,28 @@ const (
 	partly // It has refused a call that it should have had room for.
 )
 
-// countdown is one stated limit, and what is left of it.
+// countdown tracks one limit that a server has stated in its headers. It counts down the requests
+// that are left, and makes calls wait for the reset once there are none.
 type countdown struct {
 	name  string
 	limit int64
-	// prefix is what the paths that reported the limit share.
+	// The limit covers the paths that start with prefix, which is what the paths that reported it
+	// have in common. If exact is set, it covers only prefix itself.
 	prefix string
 	exact  bool
 
 	// size and period are the limit's, as stated or else the most seen.
 	size   int64
 	period time.Duration
-	// In the window numbered round, sent attempts have gone and left more may.
+	// round numbers the current window. In it, sent attempts have gone, and left more may go.
 	round      int
 	sent, left int64
 	resetAt    wait.Instant
 	// guessed is set until a response has confirmed resetAt.
 	guessed bool
-	// Unless it refills fully, only what was left goes ahead after a reset, or else one
-	// attempt. The rest wait for an answer until probeUntil, which is 0 at other times.
+	// Unless the limit is known to refill fully, calls don't all go at a reset. What was left goes,
+	// or else one attempt, and the rest wait until probeUntil for an answer that says how much
+	// there is now. probeUntil is 0 at other times.
 	refills    refill
 	probeUntil wait.Instant
 	heardAt    wait.Instant
@@ -98,7 +101,8 @@ func (l *countdown) hear(now wait.Instant, share Share, a policy.Allowance) {
 			l.refills = fully
 		}
 	case share.limit != l:
-		// It left before the limit was known, so before all that were counted.
+		// This attempt was sent before the limit was known, so its answer leaves out all that were
+		// counted since.
 		l.left = min(l.left, a.Remaining-l.sent)
 	case share.nth == l.sent && a.Remaining > l.left+l.sent:
 		l.left = a.Remaining // The quota has grown, or refills as it goes.
@@ -140,7 +144,8 @@ func (l *countdown) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) 
 	return Share{limit: l, round: l.round, nth: l.sent}, nil
 }
 
-// latest returns until when a call may wait. After a reset there is likely room for it.
+// latest returns until when a call may wait. While it waits for a probe there is probably room
+// already, so it keeps ownTime for itself.
 func (l *countdown) latest(deadline wait.Instant) wait.Instant {
 	if l.probeUntil != 0 {
 		return deadline - ownTime

@@ -16,8 +16,8 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// Set has one bit for each declared limit.
-type Set uint64
+// bitset is a set of declared limits, with one bit for each.
+type bitset uint64
 
 const (
 	cacheLine = 64
@@ -29,8 +29,8 @@ const (
 // declared is a Limit and its use.
 type declared struct {
 	quota.Limit
-	bit     Set
-	methods pattern.Set
+	bit     bitset
+	methods pattern.List
 	// claim is the name in the Store. Unlike Name, it masks nothing.
 	claim string
 	*use
@@ -40,7 +40,7 @@ type declared struct {
 type use struct {
 	window   window
 	inFlight int
-	// sharedUse is the Store's last word on the window, given at sharedAt.
+	// sharedUse is how much the Store last reported as used, at sharedAt.
 	sharedUse int64
 	sharedAt  wait.Instant
 }

@@ -30,14 +30,15 @@ type Limiter struct {
 type Request struct {
 	Key, Verb, Host, Path string
 	Cost                  int64
-	// Within are the places of the attempts around it, or nil.
+	// Within is the Places of the attempt that this one is nested in, or nil.
 	Within *Places
 }
 
-// Places are the in-flight caps that an attempt counts against. A nil one has none.
+// Places records which InFlight caps an attempt counts against: it has a place under each. A nil
+// *Places has none.
 type Places struct {
 	table *table
-	caps  Set
+	caps  bitset
 	// outer are those of the attempts around it, which may belong to other Limiters.
 	outer *Places
 	all   bool
@@ -65,7 +66,7 @@ func (p *Places) release() {
 }
 
 // in returns the caps of t that p and those around it count against.
-func (p *Places) in(t *table) (caps Set) {
+func (p *Places) in(t *table) (caps bitset) {
 	for ; p != nil; p = p.outer {
 		if p.all {
 			return t.capped
@@ -101,7 +102,8 @@ func (l *Limiter) Acquire(c *wait.Caller, r *Request) (*Places, *quota.Refusal) 
 	now := c.Room.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// Waiters leave a replaced table from the front and keep the lock, and so their order.
+	// After an update, waiters move to the new table one at a time from the front, holding the
+	// lock. That keeps their order.
 	for d.limits != 0 {
 		if !t.replaced() {
 			switch caps, refusal := t.acquire(c, d, now); {
@@ -117,8 +119,8 @@ func (l *Limiter) Acquire(c *wait.Caller, r *Request) (*Places, *quota.Refusal) 
 	return nil, nil
 }
 
-// TryCharge is Acquire for the commonest call: it has no key or cost, and its
-// limits are local counts with room that nobody waits for. It does nothing otherwise.
+// TryCharge is a fast path for Acquire, for a call with no key or cost. If its limits are local counts that
+// have room and no waiters, it charges them and reports true. Otherwise it does nothing.
 func (l *Limiter) TryCharge(room *wait.Room, verb, host, path string) bool {
 	t, d := l.demandOf(&Request{Verb: verb, Host: host, Path: path})
 	if d.limits == 0 || d.limits&t.capped != 0 || t.store != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// mixedTime is how long a meter stands aside after answers from two models.
+	// mixedTime is how long a meter delays no calls after it has seen answers from two models.
 	mixedTime = time.Minute
 	// maxJitter is the most that the engine adds to a stated wait.
 	maxJitter = time.Second
@@ -25,7 +25,7 @@ type endpoint struct {
 	path       string
 }
 
-// meter keeps the calls to one endpoint within all the buckets that it states.
+// meter keeps the calls to one endpoint of a model API within all the buckets that its answers state.
 type meter struct {
 	buckets []*bucket
 	sent    int64
@@ -36,13 +36,14 @@ type meter struct {
 	unstated int
 	// invitedAt is the end of a stated wait, when a lone call may go whatever the buckets say.
 	invitedAt wait.Instant
-	// closedUntil keeps new calls from taking a refill before the refused ones are back.
+	// Until closedUntil, new calls wait, so that they don't take the refill from the refused calls
+	// that are backing off.
 	closedUntil wait.Instant
 	// Each model has its own limits, and only a call's body says which apply. So once
 	// answers disagree on a bucket's size, nobody waits before mixedUntil.
 	mixedUntil wait.Instant
 
-	// Retries go first, or a call could be the one too many each time.
+	// Retries go before new calls, or the same call could be refused every time.
 	retries, queue wait.Queue[struct{}]
 }
 
@@ -131,9 +132,9 @@ func (m *meter) readyAt(now wait.Instant) (at wait.Instant, short *bucket) {
 	return at, short
 }
 
-// acquire waits until each bucket has room. That is a guess, and a model is slow to
-// answer, so it leaves the caller half of its time, and at least ownTime. Only the front
-// of the queue looks at the buckets.
+// acquire waits until each bucket has room. The levels are estimates and a model is slow to answer,
+// so it leaves the caller half of its time, and at least ownTime. Only the front of the queue looks
+// at the buckets.
 func (m *meter) acquire(c *wait.Caller, lock sync.Locker, now wait.Instant) (meterShare, *quota.Refusal) {
 	latest := c.Deadline(now)
 	if latest != wait.Never {

@@ -11,8 +11,8 @@ import (
 // maxPause bounds the harm of one absurd answer.
 const maxPause = time.Hour
 
-// pause is a wait that the server stated for all the calls of a credential. It may
-// ban one that goes on sending, so a call that can't wait is refused.
+// pause is a wait that the server stated for all the calls of a credential. The server may ban a
+// credential that goes on sending, so a call that can't wait fails instead of being sent.
 type pause struct {
 	until    wait.Instant
 	failFast bool

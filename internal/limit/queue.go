@@ -15,7 +15,7 @@ type queue struct {
 	needs
 	// cost adds up the waiters'.
 	cost int64
-	// parents counts the waiters of each parent, if they are within a cap.
+	// parents counts the waiters by the attempt that they are nested in, if that has a place under a cap.
 	parents map[*Places]int
 	// short is what stopped the front when it last tried.
 	short shortage
@@ -40,7 +40,7 @@ func (l *table) queue(n needs) *queue {
 
 // await queues the attempt. Only the front of a queue keeps a timer. short
 // is what stops the attempt, if that is known already.
-func (l *table) await(c *wait.Caller, d demand, now wait.Instant, short shortage) (flying Set, refusal *quota.Refusal) {
+func (l *table) await(c *wait.Caller, d demand, now wait.Instant, short shortage) (flying bitset, refusal *quota.Refusal) {
 	if l.replaced() { // While the Store was being asked.
 		return 0, moved
 	}
@@ -136,8 +136,8 @@ func (l *table) dequeue(q *queue, me *wait.Waiter[place], d *demand) {
 	}
 }
 
-// inviteAfter invites two more waiters, so that a queue drains ever faster while
-// the Store has room, not one round trip at a time.
+// inviteAfter lets the next two waiters ask the Store too. So while the Store has room a queue
+// drains faster and faster, and not at one call for each round trip.
 func (l *table) inviteAfter(me *wait.Waiter[place]) {
 	if l.store == nil {
 		return
@@ -150,8 +150,8 @@ func (l *table) inviteAfter(me *wait.Waiter[place]) {
 	}
 }
 
-// noteShortage records what stops a queue. Others may have been yielding to
-// what stopped it before.
+// noteShortage records which limit stops a queue. If that has changed, it wakes the queues that
+// were leaving the old limit to this one.
 func (l *table) noteShortage(q *queue, short shortage) {
 	if before := q.short; before.limit != nil && (before.limit != short.limit || before.delay < wait.Never && short.delay == wait.Never) {
 		q.short = shortage{}
@@ -160,7 +160,8 @@ func (l *table) noteShortage(q *queue, short shortage) {
 	q.short = short
 }
 
-// wakeBlocked wakes the queues that wait for something to happen.
+// wakeBlocked wakes the queues that have no timer, because they wait for an attempt to end or
+// another waiter to go.
 func (l *table) wakeBlocked() {
 	for _, q := range l.queues {
 		if q.short.delay == wait.Never {
@@ -169,8 +170,8 @@ func (l *table) wakeBlocked() {
 	}
 }
 
-// promised returns a limit that the attempt needs and that an earlier waiter in
-// another queue is short of, or nil. Small calls would otherwise starve a large one.
+// promised returns a limit that the attempt must leave to an earlier waiter in another queue, which
+// is short of it, or nil. Without this, small calls would starve a large one.
 func (l *table) promised(d *demand) *declared {
 	for _, q := range l.queues {
 		limit := q.short.limit
@@ -183,20 +184,20 @@ func (l *table) promised(d *demand) *declared {
 	return nil
 }
 
-// deadlocked reports whether a nested attempt would wait for ever on a full cap:
-// each place belongs to an attempt whose own nested call waits on such a cap.
-// Those attempts are sending nothing, so one more may go.
+// deadlocked reports whether a nested attempt would wait for ever on a full cap, because every
+// place under it belongs to an attempt whose own nested call is waiting on a full cap. Those
+// attempts are sending nothing, so it is safe to let one more go.
 func (l *table) deadlocked(d *demand, wanted *declared) bool {
 	if d.within == 0 {
 		return false
 	}
-	var stuck Set
+	var stuck bitset
 	for i := range l.limits {
 		if l.limits[i].full() {
 			stuck |= l.limits[i].bit
 		}
 	}
-	for before := Set(0); stuck != before; {
+	for before := bitset(0); stuck != before; {
 		before = stuck
 		for set := stuck; set != 0; set &= set - 1 {
 			if limit := l.first(set); l.blocked(limit, stuck) < limit.inFlight {
@@ -208,7 +209,7 @@ func (l *table) deadlocked(d *demand, wanted *declared) bool {
 }
 
 // blocked counts the attempts under a cap that have a nested call waiting on one of caps.
-func (l *table) blocked(limit *declared, caps Set) int {
+func (l *table) blocked(limit *declared, caps bitset) int {
 	attempts := map[*Places]bool{}
 	for _, q := range l.queues {
 		if q.within&limit.bit == 0 || q.limits&^q.within&caps == 0 {
@@ -225,8 +226,8 @@ func (l *table) blocked(limit *declared, caps Set) int {
 	return len(attempts)
 }
 
-// forecast finds the limit that will keep an attempt waiting longest behind the
-// calls in its queue, and refuses the attempt if that is of no use.
+// forecast finds the limit that will keep an attempt waiting longest, given the calls ahead of it.
+// It refuses the attempt if that wait is too long for it.
 func (l *table) forecast(now wait.Instant, d demand, q *queue, deadline, maxWait wait.Instant) (shortage, *quota.Refusal) {
 	worst := shortage{limit: l.first(d.limits)}
 	for set := d.limits; set != 0; set &= set - 1 {
@@ -247,7 +248,7 @@ func (l *table) forecast(now wait.Instant, d demand, q *queue, deadline, maxWait
 			amount += q.Len
 		}
 		delay := limit.window.roomIn(now, amount, limit.Count)
-		// A long queue is fine while it moves, which it does once a span.
+		// MaxStatedWait bounds the time for which the queue stands still, which is at most one span.
 		if min(delay, limit.window.span) > maxWait {
 			return worst, limit.refusal(quota.Limited, delay)
 		}

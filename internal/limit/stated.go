@@ -21,9 +21,12 @@ const (
 	maxText          = 256
 )
 
-// Stated keeps the calls to one target within what its responses say is left,
-// so that they wait for the reset instead of being refused. The server has the
-// last word: a call that can't wait that long is sent.
+// Stated keeps the calls to one target within the limits that its responses state, so that they
+// wait for the reset instead of getting a 429. A call that can't wait that long is sent anyway, and
+// the server decides.
+//
+// It tracks three kinds of limit: a countdown of the requests left in a window, a meter for a model
+// API's buckets, and a pause of a whole credential.
 type Stated struct {
 	// Spare is how many more limits all targets may keep. It must be set.
 	Spare *atomic.Int64
@@ -35,8 +38,8 @@ type Stated struct {
 	pauses map[uint64]pause // by credential
 }
 
-// Share is an attempt's place among those sent under a stated limit. It is zero
-// if there was no such limit.
+// Share records which stated limits an attempt was sent under, and its number among their attempts,
+// so that its response can be matched to them. It is zero if there were none.
 type Share struct {
 	limit *countdown
 	round int
@@ -147,8 +150,8 @@ func (s *Stated) Acquire(c *wait.Caller, credential uint64, path string) (share 
 	return share, refusal
 }
 
-// AcquireBuckets does the same for a model's limits, and adds to the share. They go
-// by when an attempt leaves, so they come after any hold.
+// AcquireBuckets waits until a model's buckets have room, and records that in share. Buckets are
+// charged at the moment of sending, so call it after any hold.
 func (s *Stated) AcquireBuckets(c *wait.Caller, credential uint64, path string, share *Share) (refusal *quota.Refusal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

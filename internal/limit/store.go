@@ -9,10 +9,10 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// takeShared asks the Store to confirm a charge that has room locally. The local
-// count is kept up even so, as it is what calls go by while the Store is down. It
-// dates from the answer, or the calls that a stalled Store kept would leave together.
-func (l *table) takeShared(c *wait.Caller, now wait.Instant, d *demand, flying Set) (short shortage) {
+// takeShared asks the Store to confirm a charge that has room locally. It keeps the local count
+// too, because calls go by that while the Store is down. The local charge is dated from the Store's
+// answer. Otherwise the calls that a stalled Store had delayed would all go at once.
+func (l *table) takeShared(c *wait.Caller, now wait.Instant, d *demand, flying bitset) (short shortage) {
 	var (
 		limits []*declared
 		claims []quota.Claim

@@ -16,7 +16,7 @@ import (
 type table struct {
 	*Limiter
 	limits []declared
-	capped Set // those with InFlight
+	capped bitset // those with InFlight
 	store  quota.Store
 
 	// The padding keeps writes off the cache line that every call reads.
@@ -28,10 +28,10 @@ type table struct {
 
 // needs is the limits that apply to an attempt.
 type needs struct {
-	limits Set
-	// within are the in-flight caps that attempts around it count against. It
-	// skips those, or it would wait for its own parent to end.
-	within Set
+	limits bitset
+	// within are the InFlight caps that the attempts around it already count against. It skips
+	// those, or it would wait for its own parent to end.
+	within bitset
 }
 
 // demand is what an attempt asks of the limits.
@@ -44,9 +44,8 @@ type demand struct {
 	arrival uint64
 }
 
-// shortage is the limit that stops an attempt, and for how long. The delay is
-// Never if it is for something to happen: an attempt ending, or an earlier
-// waiter going first.
+// shortage is the limit that stops an attempt, and for how long. The delay is Never if the attempt
+// waits for an event: for another attempt to end, or an earlier waiter to go.
 type shortage struct {
 	limit *declared
 	delay time.Duration
@@ -78,7 +77,7 @@ func newTable(owner *Limiter, limits []quota.Limit, store quota.Store) (*table, 
 }
 
 // match returns the limits that apply to a call.
-func (l *table) match(r *Request) (set Set) {
+func (l *table) match(r *Request) (set bitset) {
 	for i := range l.limits {
 		d := &l.limits[i]
 		if (d.Key == "" || d.Key == r.Key) && (len(d.methods) == 0 || d.methods.Match(r.Verb, r.Host, r.Path)) {
@@ -89,16 +88,16 @@ func (l *table) match(r *Request) (set Set) {
 }
 
 // first returns the lowest limit of a set; set &= set-1 steps to the next.
-func (l *table) first(set Set) *declared {
+func (l *table) first(set bitset) *declared {
 	return &l.limits[bits.TrailingZeros64(uint64(set))]
 }
 
 // acquire waits until the limits have room and charges an attempt to them. It
 // returns those whose in-flight caps the attempt counts against.
-func (l *table) acquire(c *wait.Caller, d demand, now wait.Instant) (Set, *quota.Refusal) {
+func (l *table) acquire(c *wait.Caller, d demand, now wait.Instant) (bitset, *quota.Refusal) {
 	var short shortage
 	if l.queue(d.needs) == nil {
-		var flying Set
+		var flying bitset
 		if flying, short = l.take(c, now, &d); short.limit == nil {
 			return flying, nil
 		}
@@ -108,7 +107,7 @@ func (l *table) acquire(c *wait.Caller, d demand, now wait.Instant) (Set, *quota
 
 // take charges the attempt to all of its limits or to none. It gives up the
 // lock while it asks the Store.
-func (l *table) take(c *wait.Caller, now wait.Instant, d *demand) (flying Set, short shortage) {
+func (l *table) take(c *wait.Caller, now wait.Instant, d *demand) (flying bitset, short shortage) {
 	blocker := l.promised(d)
 	for set := d.limits; set != 0; set &= set - 1 {
 		limit := l.first(set)
@@ -148,7 +147,7 @@ func (l *table) take(c *wait.Caller, now wait.Instant, d *demand) (flying Set, s
 	return flying, shortage{}
 }
 
-func (l *table) release(flying Set) {
+func (l *table) release(flying bitset) {
 	for set := flying; set != 0; set &= set - 1 {
 		l.first(set).inFlight--
 	}

@@ -6,9 +6,9 @@ import (
 	"github.com/retry/retry/quota"
 )
 
-// Set replaces the limits, or returns an error that starts with the name of a bad
-// field and changes nothing. store may be nil.
-func (l *Limiter) Set(limits []quota.Limit, store quota.Store) error {
+// Replace replaces the limits. If one is bad, it changes nothing and returns an error that starts
+// with the field's name. store may be nil.
+func (l *Limiter) Replace(limits []quota.Limit, store quota.Store) error {
 	next, err := newTable(l, limits, store)
 	if err != nil {
 		return err
@@ -32,7 +32,7 @@ func (l *table) replaced() bool { return l.current.Load() != l }
 
 // inherit gives each limit the use of the old one that it is most like.
 func (l *table) inherit(old *table) {
-	free, heirs := slices.Clone(old.limits), Set(0)
+	free, heirs := slices.Clone(old.limits), bitset(0)
 	for _, like := range [...]func(a, b *declared) bool{
 		func(a, b *declared) bool { return a.claim == b.claim },
 		func(a, b *declared) bool { return a.sameCalls(b) && a.Per == b.Per },

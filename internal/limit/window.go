@@ -7,9 +7,9 @@ import (
 	"github.com/retry/retry/internal/wait"
 )
 
-// window remembers what was spent over the last span. Charges that are close
-// together share a slot, which expires with the latest of them: that bounds the
-// memory whatever the limit, and errs only towards waiting.
+// window remembers what was spent over the last span. Charges that are close together share a slot,
+// which expires with the latest of them. That bounds the memory whatever the limit, and can only
+// make calls wait slightly longer.
 type window struct {
 	span  time.Duration
 	slots []slot
@@ -52,8 +52,8 @@ func (w *window) roomIn(now wait.Instant, amount, limit int64) time.Duration {
 	if excess <= 0 {
 		return 0
 	}
-	// Each charge frees itself one span later, so whole spans can be skipped.
-	// What was used is over the limit only if that has been lowered, and takes one span.
+	// Each charge expires one span later, so skip whole spans. If used is over the limit, because
+	// the limit was lowered, that excess is gone after one span.
 	spans := (min(excess, amount) - 1) / limit
 	if spans >= int64(wait.Never/w.span) {
 		return wait.Never

@@ -7,8 +7,8 @@ import (
 	"unicode"
 )
 
-// Set matches a call if any of its patterns does.
-type Set []pattern
+// List matches a call if any of its patterns does.
+type List []pattern
 
 type pattern struct {
 	verb string
@@ -18,10 +18,10 @@ type pattern struct {
 
 // Compile reads patterns of the form "[VERB ][host]/path" or "name", in which
 // * stands for any run of characters.
-func Compile(texts []string) (Set, error) {
-	set := make(Set, len(texts))
+func Compile(texts []string) (List, error) {
+	list := make(List, len(texts))
 	for i, text := range texts {
-		p := &set[i]
+		p := &list[i]
 		rest := strings.TrimSpace(text)
 		if verb, after, ok := strings.Cut(rest, " "); ok && strings.ContainsAny(after, "/*") && isWord(verb) {
 			p.verb, rest = strings.ToUpper(verb), strings.TrimSpace(after)
@@ -35,7 +35,7 @@ func Compile(texts []string) (Set, error) {
 			p.path = strings.Split(rest[slash:], "*")
 		}
 	}
-	return set, nil
+	return list, nil
 }
 
 func isWord(s string) bool {
@@ -43,7 +43,7 @@ func isWord(s string) bool {
 }
 
 // Match reports whether the call fits a pattern. Functions have no verb or host.
-func (s Set) Match(verb, host, path string) bool {
+func (s List) Match(verb, host, path string) bool {
 	for i := range s {
 		if s[i].match(verb, host, path) {
 			return true

@@ -54,7 +54,7 @@ type Engine[Call any] interface {
 // Pass is what a Call needs to know of a first attempt that was made without it.
 type Pass struct {
 	gate.Pass
-	// Policy is package retry's own, as it was when the attempt began.
+	// Policy is the Retrier's compiled Config, as it was when the attempt began.
 	Policy any
 	// Refreshes is how many refreshes of the credential had ended by then.
 	Refreshes uint64
@@ -62,7 +62,7 @@ type Pass struct {
 
 // Request is retry.Request.
 type Request interface {
-	gate.Caller
+	gate.CredentialSource
 	Effect(method string) policy.Effect
 }
 

@@ -53,7 +53,7 @@ func (g *Gauge) add(e Entry, n int, until Instant) {
 	}
 	if old := g.groups[e.cause]; old.calls+n > 0 {
 		if e.reason == quota.WaitHold && n > 0 {
-			old.until = LongAgo // A hold's next turn is the same for all, so the latest word stands.
+			old.until = LongAgo // A hold's next turn is the same for all, so use the newest estimate.
 		}
 		g.groups[e.cause] = group{old.calls + n, max(old.until, until)}
 	} else {

@@ -1,12 +1,12 @@
 package wait
 
-// Signal wakes a waiter. It has room for one wake-up, so that giving it never blocks.
-type Signal chan struct{}
+// Wakeup wakes a waiter. It has a buffer of one, so that sending never blocks.
+type Wakeup chan struct{}
 
 // Waiter is a call that can be in one [Queue] at a time.
 type Waiter[T any] struct {
 	Value  T
-	Signal Signal
+	Signal Wakeup
 
 	queue      *Queue[T]
 	prev, next *Waiter[T]
@@ -14,7 +14,7 @@ type Waiter[T any] struct {
 
 // NewWaiter returns a Waiter that is in no queue.
 func NewWaiter[T any](value T) *Waiter[T] {
-	return &Waiter[T]{Value: value, Signal: make(Signal, 1)}
+	return &Waiter[T]{Value: value, Signal: make(Wakeup, 1)}
 }
 
 // Wake makes the waiter poll again. w may be nil.

@@ -1,6 +1,6 @@
-// Package wait is how a call waits for a hold or a limit: one loop, one kind of
-// queue, and one bound on the number of waiters. Waiters time themselves, so
-// there is no goroutine or timer once they have left.
+// Package wait blocks a call until a hold or a limit lets it go. Holds and limits share one loop
+// ([Caller.Until]), one kind of [Queue], and one bound on the number of waiters. Each waiter sets
+// its own timer, so no goroutine or timer is left once they have gone.
 package wait
 
 import (
@@ -22,8 +22,8 @@ const (
 	LongAgo Instant = -Never
 )
 
-// Cycle is a span of the wall clock that every epoch is a multiple of. An
-// Instant that is a multiple of one of its divisors is so in every process.
+// Cycle aligns epochs: every Room's epoch is a multiple of Cycle on the wall clock. So an Instant
+// that is a multiple of, say, 10 s falls at the same moment in every process.
 const Cycle = 640 * time.Second
 
 // Room is what all of a Retrier's waiters share.
@@ -58,17 +58,17 @@ type Caller struct {
 	Room  *Room
 	Gauge *Gauge
 	Who   Who
-	// For describes the next wait. If it has no time left, the poll's is used.
+	// For describes the next wait, for events and usage. If its Left is 0, Until fills it in.
 	For quota.Wait
-	// MaxWait is the longest wait that a server or a spent limit may impose, and
-	// MaxWaiters how many may be in the Room with this one.
+	// MaxWait is the longest wait that a server or a spent limit may impose. MaxWaiters is how many
+	// calls may wait in the Room at once.
 	MaxWait    time.Duration
 	MaxWaiters int64
 	// GiveUpAt is a deadline that Ctx does not enforce, unless it is zero.
 	GiveUpAt time.Time
 	// Unsent says that the call has made no attempt.
 	Unsent bool
-	// NoWait says that the attempt is not worth any wait.
+	// NoWait says that the attempt must give up instead of waiting, as a hedge does.
 	NoWait bool
 	// Waited adds up the time spent in Until.
 	Waited time.Duration
@@ -105,14 +105,14 @@ const (
 	Done Result = iota
 	// Left means that the caller's context ended or its time ran out.
 	Left
-	// Full means that the Room had no place.
+	// Full means that MaxWaiters calls were waiting already.
 	Full
 )
 
 // Until calls poll until that reports done. In between it gives up the lock and
 // sleeps, until the signal or the instant that poll returned. It holds the lock
 // again when it returns, even by a panic.
-func (c *Caller) Until(lock sync.Locker, signal Signal, now Instant, poll func(now Instant) (done bool, next Instant)) (Instant, Result) {
+func (c *Caller) Until(lock sync.Locker, signal Wakeup, now Instant, poll func(now Instant) (done bool, next Instant)) (Instant, Result) {
 	done, next := poll(now)
 	if done {
 		return now, Done
@@ -137,7 +137,7 @@ func (c *Caller) Until(lock sync.Locker, signal Signal, now Instant, poll func(n
 	return now, Done
 }
 
-func (c *Caller) sleep(lock sync.Locker, signal Signal, now, until Instant) Instant {
+func (c *Caller) sleep(lock sync.Locker, signal Wakeup, now, until Instant) Instant {
 	defer lock.Lock()
 	lock.Unlock()
 	var ticks <-chan time.Time
