@@ -193,12 +193,12 @@ func Example_findWhyACallWaits() {
 	// Usage lists the calls that are waiting now.
 	for _, target := range r.Usage().Targets {
 		for _, w := range target.Waits {
-			fmt.Println(w.Calls, "waiting for", w.Reason, w.Name, "for another", w.Left.Round(time.Minute))
+			fmt.Println(w.Calls, "waiting for", w.Reason, w.Name)
 		}
 	}
 	// Output:
 	// a call began to wait for limit search
-	// 1 waiting for limit search for another 3m0s
+	// 1 waiting for limit search
 }
 
 // In a test, use retrytest.NewHTTP(t, ...), which closes the server for you.

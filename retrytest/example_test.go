@@ -9,10 +9,14 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/retry/retry/grpcinterceptor"
 	"github.com/retry/retry/httptransport"
 	"github.com/retry/retry/retrytest"
 )
@@ -60,6 +64,20 @@ func TestPingOutlastsARateLimit(t *testing.T) {
 		require.NoError(t, ping(client, server.URL))
 		require.Equal(t, 3, server.Count())
 		require.GreaterOrEqual(t, server.Gaps()[1], time.Minute)
+	})
+}
+
+func TestHealthCheckOutlastsAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := retrytest.NewGRPC(t, retrytest.Step{Code: codes.Unavailable}, retrytest.Step{},
+			retrytest.Services(func(s *grpc.Server) { healthpb.RegisterHealthServer(s, health.NewServer()) }))
+		conn, err := server.Dial(grpc.WithChainUnaryInterceptor(grpcinterceptor.Unary()))
+		require.NoError(t, err)
+
+		reply, err := healthpb.NewHealthClient(conn).Check(t.Context(), &healthpb.HealthCheckRequest{})
+		require.NoError(t, err)
+		require.Equal(t, healthpb.HealthCheckResponse_SERVING, reply.GetStatus())
+		require.Equal(t, 2, server.Count())
 	})
 }
 
