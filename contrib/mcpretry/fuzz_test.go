@@ -12,7 +12,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry"
@@ -30,6 +29,7 @@ func FuzzToolCall(f *testing.F) {
 		}
 		synctest.Test(t, func(t *testing.T) {
 			s := newServer(t, mode{map[bool]string{false: revision2025, true: revision2026}[stateless], true})
+			var body []byte
 			var got struct {
 				Params struct {
 					Name      string
@@ -38,8 +38,7 @@ func FuzzToolCall(f *testing.F) {
 				}
 			}
 			s.inject(callTool, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-				body, _ := io.ReadAll(r.Body)
-				assert.NoError(t, json.Unmarshal(body, &got))
+				body, _ = io.ReadAll(r.Body)
 				r.Body = io.NopCloser(strings.NewReader(string(body)))
 				respond(http.StatusOK, okReply)(w, r, next)
 			})
@@ -49,6 +48,7 @@ func FuzzToolCall(f *testing.F) {
 			}
 			_, err := s.connect().CallTool(t.Context(), params)
 			require.NoError(t, err)
+			require.NoError(t, json.Unmarshal(body, &got))
 			require.Equal(t, name, got.Params.Name)
 			require.Equal(t, params.Arguments, got.Params.Arguments)
 			require.NotEmpty(t, got.Params.Meta["progressToken"])

@@ -65,18 +65,18 @@ func TestDocsNameExactlyTheMetricsThatAreServed(t *testing.T) {
 
 		_, err = docs.read(t.Context(), "missing")
 		require.Error(t, err)
-		read := func(n int) {
+		read := func(n int) error {
 			_, err := docs.read(t.Context(), strconv.Itoa(n))
-			assert.NoError(t, err)
+			return err
 		}
 		var running sync.WaitGroup
 		for reader := range readers {
-			running.Go(func() { read(reader) })
+			running.Go(func() { assert.NoError(t, read(reader)) })
 		}
 		running.Wait()
 		// An hour of calls that succeed ends the hold.
 		for n := range 360 {
-			read(readers + n)
+			require.NoError(t, read(readers+n))
 			time.Sleep(10 * time.Second)
 		}
 
