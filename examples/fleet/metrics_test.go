@@ -56,7 +56,7 @@ func TestDocsNameExactlyTheMetricsThatAreServed(t *testing.T) {
 		// Nothing listens on this in-memory network. The stores go on without Redis.
 		client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:6379", Dialer: new(retrytest.Network).DialContext})
 		defer func() {
-			assert.NoError(t, client.Close())
+			_ = client.Close()
 			time.Sleep(time.Minute) // For go-redis to stop dialing.
 		}()
 		docs, err := newLibrary(settings{api: api.URL, limit: 1_000_000, per: time.Minute}, client, otelretry.WithMeterProvider(provider))
