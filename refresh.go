@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"time"
 
 	"google.golang.org/grpc/codes"
 
@@ -85,11 +84,12 @@ func (c *Call) joinRefresh(own bool) {
 // awaitRefresh waits for the refresh that the call has joined. If ctx ends first it returns nil,
 // and the caller notices.
 func (c *Call) awaitRefresh(ctx context.Context) error {
-	var outOfTime <-chan time.Time
+	var outOfTime chan struct{}
 	if !c.giveUpAt.IsZero() {
-		timer := c.config.clock.NewTimer(c.giveUpAt.Sub(c.Now()))
-		defer timer.Stop()
-		outOfTime = timer.C()
+		// This is a timeout and not a wait, so it uses AfterFunc, which retrytest's clock does not skip.
+		expired := make(chan struct{})
+		defer c.config.clock.AfterFunc(c.giveUpAt.Sub(c.Now()), func() { close(expired) }).Stop()
+		outOfTime = expired
 	}
 	for known := &c.credentials; ; c.joinRefresh(true) {
 		select {
