@@ -2,7 +2,6 @@ package retry
 
 import (
 	"context"
-	"net"
 	"time"
 
 	"github.com/retry/retry/policy"
@@ -51,12 +50,10 @@ func (c *Call) awaitChannel(ctx context.Context) bool {
 	return !ch.Disconnected()
 }
 
-var noSuchHost = policy.FromError(&net.DNSError{IsNotFound: true}).Cause
-
 // doubtNoSuchHost makes "no such host" retryable if the target has answered lately, since the fault
 // is then more likely DNS's.
 func (c *Call) doubtNoSuchHost(f *policy.Failure) {
-	if f.Final && f.Cause == noSuchHost && c.protocol != Func && c.ticket.JustLost() {
+	if f.Final && f.NoSuchHost && c.protocol != Func && c.ticket.JustLost() {
 		f.Final, f.Advice = false, "Check the name service, as the name worked before"
 	}
 }

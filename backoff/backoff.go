@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/retry/retry/internal/enum"
 )
 
 const (
@@ -36,6 +38,11 @@ const (
 	// None gives min(Max, step).
 	None
 )
+
+// String returns the spread as a settings file spells it.
+func (s Spread) String() string {
+	return enum.Name(s, "additive", "full", "equal", "proportional", "none")
+}
 
 // Exponential is a backoff that grows with each attempt: min(Max, Initial·Multiplier^attempt +
 // jitter). The zero value waits 1 s, 2 s, 4 s and so on up to 32 s, each with up to 1 s of jitter.

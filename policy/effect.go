@@ -3,6 +3,8 @@ package policy
 import (
 	"net/http"
 	"strings"
+
+	"github.com/retry/retry/internal/enum"
 )
 
 // Effect is what a call does on the server, and so whether it is safe to repeat. Every Effect but
@@ -22,6 +24,11 @@ const (
 	// read may be repeated, but the write before it may not.
 	ReadAfterWrite
 )
+
+// String returns the value in words.
+func (e Effect) String() string {
+	return enum.Name(e, "write", "keyed write", "idempotent write", "read", "read after write")
+}
 
 // RPCEffect returns the effect of a method such as "/pkg.Service/GetItem". A method is a Write
 // unless one of these holds:

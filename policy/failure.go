@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+
+	"github.com/retry/retry/internal/enum"
 )
 
 // Fate says whether a failed attempt may have run on the server. It decides whether a retry is
@@ -22,6 +24,9 @@ const (
 	// marked at-most-once.
 	Refused
 )
+
+// String returns the value in words.
+func (f Fate) String() string { return enum.Name(f, "unknown", "not sent", "refused") }
 
 // Failure describes one failed attempt in the same terms for every protocol.
 type Failure struct {
@@ -49,6 +54,9 @@ type Failure struct {
 	Answered bool
 	// Unrecognized means that Code is Unknown because Err is of no known kind.
 	Unrecognized bool
+	// NoSuchHost means that DNS does not know the host's name. Such a failure is Final, but a Retrier
+	// retries it if that host has answered lately.
+	NoSuchHost bool
 	// Global means that Wait applies to every call with the same credential.
 	Global bool
 	// HTTPStatus is the response's status, or 0 if there was none.
@@ -95,3 +103,8 @@ const (
 	// TokenBucket is like RequestBucket, but counts a model's tokens, of which each request takes many.
 	TokenBucket
 )
+
+// String returns the value in words.
+func (k Kind) String() string {
+	return enum.Name(k, "request window", "request bucket", "token bucket")
+}

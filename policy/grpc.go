@@ -103,7 +103,7 @@ func (f *Failure) readDialText(text string) {
 	case isLastingAlert(text):
 		f.stop(causeHandshake, adviceHandshake)
 	case strings.Contains(text, "while dialing") && strings.Contains(text, "no such host"):
-		f.stop(causeNoHost, adviceNoHost)
+		f.noSuchHost()
 	default:
 		return
 	}

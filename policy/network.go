@@ -24,8 +24,6 @@ const (
 	advicePlainServer = "Check the scheme and the port"
 	causeHandshake    = "The server rejected the TLS handshake"
 	adviceHandshake   = "Check the client certificate and the TLS versions"
-	causeNoHost       = "No such host"
-	adviceNoHost      = "Check the host name"
 	plainServerText   = "first record does not look like a TLS handshake"
 )
 
@@ -38,7 +36,7 @@ func (w *walk) readNetwork(err error) bool {
 		if errors.Is(e.UnwrapErr, context.Canceled) {
 			w.Failure = Failure{Code: codes.Canceled, Fate: NotSent}
 		} else if e.IsNotFound && !e.IsTimeout && !e.IsTemporary {
-			w.stop(causeNoHost, adviceNoHost)
+			w.noSuchHost()
 		}
 	case *tls.CertificateVerificationError, x509.UnknownAuthorityError, x509.HostnameError, x509.CertificateInvalidError:
 		w.neverSent(codes.Unavailable, causeCertificate, adviceCertificate)
@@ -166,6 +164,11 @@ func (w *walk) readTransportText(text string) bool {
 		return false
 	}
 	return true
+}
+
+func (f *Failure) noSuchHost() {
+	f.NoSuchHost = true
+	f.stop("No such host", "Check the host name")
 }
 
 func (w *walk) badRequest() {

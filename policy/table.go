@@ -21,6 +21,8 @@ import (
 
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/grpc/codes"
+
+	"github.com/retry/retry/internal/enum"
 )
 
 // Action is what to do about a failure.
@@ -36,17 +38,7 @@ const (
 )
 
 // String returns the action in words.
-func (a Action) String() string {
-	switch a {
-	case Stop:
-		return "stop"
-	case Retry:
-		return "retry"
-	case RetryLonger:
-		return "retry with a longer timeout"
-	}
-	return fmt.Sprintf("Action(%d)", uint8(a))
-}
+func (a Action) String() string { return enum.Name(a, "stop", "retry", "retry with a longer timeout") }
 
 // Row says what a failure with one code usually means, and what to do about it.
 type Row struct {

@@ -10,6 +10,8 @@
 // Throughout, a target is a call's host, or its retry.Key if it has one.
 package quota
 
+import "github.com/retry/retry/internal/enum"
+
 // HoldMode says what calls do while their target keeps failing or throttling them. By default the
 // Retrier holds them: they wait together instead of each retrying alone.
 //
@@ -34,3 +36,6 @@ const (
 	// headers on successful responses.
 	HoldOff
 )
+
+// String returns the mode as a settings file spells it.
+func (m HoldMode) String() string { return enum.Name(m, "wait", "failFast", "off") }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/retry/retry/internal/enum"
 	"github.com/retry/retry/policy"
 )
 
@@ -19,6 +20,9 @@ const (
 	// TooManyWaiters means that MaxWaiters calls are waiting already.
 	TooManyWaiters
 )
+
+// String returns the value in words.
+func (k RefusalKind) String() string { return enum.Name(k, "held", "limited", "too many waiters") }
 
 // Refusal is the error of an attempt that the Retrier did not send. Use errors.As to find it in a
 // call's error.
