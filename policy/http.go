@@ -69,16 +69,14 @@ func readResponse(status int, header http.Header, body string, now func() time.T
 	if status < http.StatusBadRequest && status != http.StatusOK {
 		return f
 	}
-	tree := parseJSON(body)
-	r := report{status: status, topCode: tree.get("code").text, stated: nestedWait(tree)}
-	r.addJSON(tree)
-	r.addXML(body)
-	for _, key := range codeHeaders {
-		if code := first(header[key]); code != "" {
-			r.addSymbol(code[:strings.IndexAny(code+";", ":;")])
-		}
+	var tree node
+	r := report{status: status}
+	if !r.readOutage(f.Code, header, body) {
+		tree = parseJSON(body)
+		r = report{status: status, topCode: tree.get("code").text, stated: nestedWait(tree)}
+		r.addJSON(tree)
+		r.addResponse(header, body)
 	}
-	r.addSigns(header, body)
 	var left tightest
 	left.read(header, now)
 	spent := left.found && left.Remaining == 0

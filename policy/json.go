@@ -24,14 +24,15 @@ type node struct {
 // parseJSON returns as much of a leading object or array as can be read.
 func parseJSON(text string) node {
 	var root node
-	text = skipSpace(text)
-	if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
-		decoder := json.NewDecoder(strings.NewReader(text))
+	if mayBeJSON(text) {
+		decoder := json.NewDecoder(strings.NewReader(skipSpace(text)))
 		decoder.UseNumber()
 		root.decode(decoder, 0)
 	}
 	return root
 }
+
+func mayBeJSON(text string) bool { return hasAnyPrefix(skipSpace(text), "{", "[") }
 
 func (n *node) decode(decoder *json.Decoder, depth int) (whole bool) {
 	token, err := decoder.Token()

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -163,11 +164,19 @@ func (r *report) addJSON(n node) {
 }
 
 func waitInField(field node) time.Duration {
-	switch field.key {
+	if unit := waitUnit(field.key); unit != 0 {
+		return parseWait(field.text, unit)
+	}
+	return 0
+}
+
+// waitUnit returns the unit of the field with this folded key, or 0 if it holds no wait.
+func waitUnit(key string) time.Duration {
+	switch key {
 	case "retryafter", "retryafterseconds", "retrydelay":
-		return parseWait(field.text, time.Second)
+		return time.Second
 	case "retryafterms":
-		return parseWait(field.text, time.Millisecond)
+		return time.Millisecond
 	}
 	return 0
 }
@@ -182,6 +191,17 @@ func nestedWait(n node) time.Duration {
 		longest = max(longest, nestedWait(child))
 	}
 	return longest
+}
+
+// addResponse reads all that a response says outside JSON.
+func (r *report) addResponse(header http.Header, body string) {
+	r.addXML(body)
+	for _, key := range codeHeaders {
+		if code := first(header[key]); code != "" {
+			r.addSymbol(code[:strings.IndexAny(code+";", ":;")])
+		}
+	}
+	r.addSigns(header, body)
 }
 
 // addXML reads the error code in a body such as S3's or Azure Storage's.
@@ -202,13 +222,16 @@ func (r *report) addSymbol(symbol string) {
 		r.httpStatus = cmp.Or(r.httpStatus, int(n))
 		return
 	}
-	word := fold(symbol)
+	r.add(r.meaningOf(fold(symbol)))
+}
+
+// meaningOf looks up a folded word.
+func (r *report) meaningOf(word string) effects {
 	if s := signsByWord()[word]; s != nil && s.fitsStatus(r.status) {
-		r.add(s.means)
-		return
+		return s.means
 	}
 	code := codeNamed(word)
-	r.add(effects{code: code, rolledBack: code == codes.Aborted})
+	return effects{code: code, rolledBack: code == codes.Aborted}
 }
 
 // codeNamed returns the code that a folded word names, or OK.
