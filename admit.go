@@ -30,6 +30,11 @@ func (c *Call) refuse(ctx context.Context, err error) *Error {
 	c.history.last.Wait = cmp.Or(refusal.Wait, c.history.last.Wait)
 	switch refusal.Kind {
 	case quota.Limited:
+		if refusal.Cost > 0 {
+			c.history.last.Advice = "Split the call, or raise the limit's Count"
+		} else if refusal.Wait > c.config.maxStatedWait && c.hasTimeFor(refusal.Wait) {
+			c.history.last.Advice = "Raise MaxStatedWait if calls should wait that long"
+		}
 		return c.stop(Limited, refusal)
 	case quota.TooManyWaiters:
 		return c.stop(TooManyWaiters, refusal)

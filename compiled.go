@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -106,11 +107,19 @@ func (r *compiled) apply(cfg *Config) error {
 }
 
 func (r *compiled) settingsFor(protocol Protocol, verb, host, method string) *settings {
+	var byVerb *settings
 	for i := range r.rules {
-		rule := &r.rules[i]
-		if (rule.protocol == "" || rule.protocol == protocol) && rule.methods.Match(verb, host, method) {
-			return rule
+		switch rule := &r.rules[i]; {
+		case rule.protocol != "" && rule.protocol != protocol:
+		case rule.methods.Match(verb, host, method):
+			// A bare verb may have been meant as a function's name, so it must not undo AtMostOnce.
+			if byVerb == nil || rule.mark == markAtMostOnce {
+				return rule
+			}
+			return byVerb
+		case byVerb == nil && slices.Contains(rule.verbs, verb):
+			byVerb = rule
 		}
 	}
-	return &r.settings
+	return cmp.Or(byVerb, &r.settings)
 }

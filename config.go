@@ -35,6 +35,9 @@ type Config struct {
 	// AttemptTimeout limits how long the first attempt may take. It doubles after each attempt that
 	// times out. For a response body or a stream, it covers only the time until the server starts
 	// to answer. The default is none, so that long calls keep working.
+	//
+	// A write that would not be repeated after a timeout gets MaxAttemptTimeout instead, which by
+	// default is 8 times as long.
 	AttemptTimeout time.Duration
 	// MaxAttemptTimeout is the most that AttemptTimeout grows to. A call that is not idempotent gets this
 	// much from the start, as it can't be retried after a timeout. The default is 8 times AttemptTimeout.
@@ -88,9 +91,9 @@ type Config struct {
 
 	// OnEvent is called for every [Event], from many goroutines. It must not block.
 	OnEvent func(ctx context.Context, e Event)
-	// Logger logs events: holds and store outages at level Warn, retries, give-ups and waits of a
-	// second or more at Info, and the rest at Debug. Of waits of unknown length, one in 10 s is
-	// logged at Info. The default is no logging.
+	// Logger logs events: holds and store outages at level Warn, retries and give-ups at Info, and
+	// the rest at Debug. A wait of a second or more for a hold or a limit is at Info too, as is one in
+	// 10 s of those of unknown length. A wait between polls is always at Debug. The default is no logging.
 	//
 	// The log has no query, header or body. In a path it masks any segment of 12 characters or more
 	// that does not read as words, and all that follows a segment such as "hooks" or "token".
@@ -118,6 +121,10 @@ type Rule struct {
 	//	/pkg.Service/Get*            a gRPC method
 	//	/tools/call/search           an MCP tool
 	//	sync-*                       a function named with [Method]
+	//	DELETE                       every HTTP request with this verb, and a function of this name
+	//
+	// A bare verb never overrides a later rule's AtMostOnce. To mark a bare POST or PATCH
+	// Idempotent, set Protocol too, or write "POST *".
 	Methods []string
 	// Protocol keeps the rule to one kind of call. The default is all kinds.
 	Protocol Protocol

@@ -1,12 +1,12 @@
 package retry
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/status"
 
@@ -38,6 +38,8 @@ type Error struct {
 	waited, ranEarlier bool
 	// unrepeatable says that making the call again could run a write twice.
 	unrepeatable bool
+	// atMostOnce says that the user's mark is why the Reason is Unsafe.
+	atMostOnce bool
 	// refreshed says that the call's credential was refreshed. polling says that the call ended
 	// between polls.
 	refreshed, polling bool
@@ -74,12 +76,18 @@ func (e *Error) Error() string {
 		parts = append(parts, "quota "+strconv.Quote(e.Quota.Name))
 	}
 	if e.Wait > 0 {
-		parts = append(parts, "try again in "+e.Wait.String())
+		parts = append(parts, "try again in "+roundUp(e.Wait).String())
 	}
 	if e.ranEarlier {
 		parts = append(parts, "an earlier attempt may have run")
 	}
 	why := e.Reason.explanation()
+	if e.atMostOnce {
+		why = "not repeated, as it is marked at-most-once"
+		if e.Fate == policy.FateUnknown {
+			why += " and its fate is unknown"
+		}
+	}
 	if len(e.stoppers) > 0 {
 		why = strings.ReplaceAll(errors.Join(e.stoppers...).Error(), "\n", ": ")
 	}
@@ -96,6 +104,18 @@ func (e *Error) Error() string {
 		text += ". " + e.Advice
 	}
 	return redact.Text(text)
+}
+
+// roundUp makes a wait easy to read, but never too short.
+func roundUp(wait time.Duration) time.Duration {
+	unit := time.Millisecond
+	switch {
+	case wait >= time.Minute:
+		unit = time.Second
+	case wait >= time.Second:
+		unit = 100 * time.Millisecond
+	}
+	return saturatingAdd(wait, unit-1).Truncate(unit)
 }
 
 // Unwrap returns the last failure's error and whatever else stopped the call.
@@ -164,11 +184,4 @@ func (e *Error) GRPCStatus() *status.Status {
 		return status.New(e.Code, e.Error())
 	}
 	return nil
-}
-
-// describe fills in a missing Cause or Advice from the policy table.
-func describe(f policy.Failure) policy.Failure {
-	row := policy.Lookup(f.Code)
-	f.Cause, f.Advice = cmp.Or(f.Cause, row.Cause), cmp.Or(f.Advice, row.Advice)
-	return f
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/retry/retry/internal/delivery"
 	"github.com/retry/retry/internal/redact"
 	"github.com/retry/retry/policy"
 	"github.com/retry/retry/quota"
@@ -72,7 +73,7 @@ type Event struct {
 
 func (r *compiled) emit(ctx context.Context, e Event) {
 	if e.Failure.Code != 0 {
-		e.Failure = describe(e.Failure)
+		e.Failure = delivery.Explain(e.Failure)
 	}
 	if e.Failure.Err != nil {
 		e.Failure.Err = redactedError{e.Failure.Err}

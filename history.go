@@ -20,8 +20,9 @@ type history struct {
 	// arrived says that some attempt may have reached the server, and unknown that the fate of one is
 	// unknown. mayHaveRun is unknown without the attempts that the server rejected (see isRejection).
 	arrived, unknown, mayHaveRun bool
-	// unsafe says that the last failure rules out a repeat.
-	unsafe bool
+	// unsafe says that the last failure rules out a repeat. nestedMark says that a nested call's
+	// AtMostOnce does.
+	unsafe, nestedMark bool
 	// rejectedAgain says that a refresh did not help, here or in a layer below.
 	rejectedAgain bool
 	// polling says that the last attempt did not fail, but asked to poll again.

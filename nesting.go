@@ -170,6 +170,7 @@ func (c *Call) hearNested(got *reading) (heard nested) {
 		retries = max(retries, int(a.Retries.Load()))
 	}
 	c.attempts += max(retries, 0)
+	c.history.nestedMark = a != nil && a.AtMostOnce() || got.inner != nil && got.inner.atMostOnce
 	if c.protocol != Func {
 		if got.Code != codes.Unauthenticated {
 			// The attempt after a refresh does not count as a retry, as the server has done no work yet.

@@ -12,7 +12,7 @@ const (
 	// NotRetryable means that a retry can't help: the action for the code is Stop, or the failure is final.
 	NotRetryable Reason = "not_retryable"
 	// Unsafe means that a retry could help, but might run the call twice. If that does no harm,
-	// mark the call [Idempotent].
+	// mark the call [Idempotent]. It is also the reason when [AtMostOnce] forbids a retry.
 	Unsafe Reason = "unsafe"
 	// OwnConflict means that a retry met a conflict, such as 412 or ALREADY_EXISTS, which the
 	// call's own earlier attempt may have caused by succeeding. The error has that earlier
@@ -53,7 +53,7 @@ func (r Reason) explanation() string {
 	case NotRetryable:
 		return "a retry can't help"
 	case Unsafe:
-		return "not repeated, as it may have run: its fate is unknown or it is marked at-most-once"
+		return "not repeated, as it may have run: its fate is unknown"
 	case OwnConflict:
 		return "its fate is unknown, and a retry met a conflict that it may have caused"
 	case CallerRetries:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -51,6 +52,7 @@ func (a actions) under(over *actions) *actions {
 // settings is a Rule checked and merged with what it inherits.
 type settings struct {
 	methods           pattern.List
+	verbs             []string
 	protocol          Protocol
 	backoff           backoff.Exponential
 	maxAttempts       int
@@ -85,6 +87,13 @@ func (s settings) with(rule Rule) (settings, error) {
 	}
 	if s.methods, err = pattern.Compile(rule.Methods); err != nil {
 		return s, err
+	}
+	s.verbs = pattern.Verbs(rule.Methods)
+	for _, verb := range s.verbs {
+		// If a function was meant, taking it for the verb would repeat every such write.
+		if rule.Idempotent && rule.Protocol == "" && (verb == http.MethodPost || verb == http.MethodPatch) {
+			return s, fmt.Errorf(`%s has %q, which may be a verb or a function's name; write "%[2]s *" to repeat every HTTP %[2]s, or set Protocol`, "Methods", verb)
+		}
 	}
 	if rule.Fields != "" {
 		if s.mask, err = fieldmask.Parse(rule.Fields); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/retry/retry/internal/delivery"
 	"github.com/retry/retry/policy"
 )
 
@@ -57,13 +58,18 @@ func (c *Call) finish(e *Error) *Error {
 	if c.protocol == HTTP && c.mark != markIdempotent && c.effect() == policy.ReadAfterWrite {
 		h.unknown, h.mayHaveRun, h.unsafe = true, true, true
 	}
-	e.Failure, e.Attempts, e.grpc = describe(h.last), c.attempts, c.protocol == GRPC
+	e.Failure, e.Attempts, e.grpc = delivery.Explain(h.last), c.attempts, c.protocol == GRPC
 	e.Fate, e.refreshed, e.polling = h.fate(), c.credentials.refreshed || h.rejectedAgain, h.polling
 	e.ranEarlier = h.inDoubt != nil && h.last.Fate != policy.FateUnknown
 
 	switch e.Reason {
 	case Unsafe:
-		e.Advice, e.final = markAdvice, Unsafe
+		e.final, e.atMostOnce = Unsafe, c.mark == markAtMostOnce || h.nestedMark
+		if !e.atMostOnce {
+			e.Advice = markAdvice
+		} else if e.Fate == policy.FateUnknown {
+			e.Advice = conflictAdvice
+		}
 	case OwnConflict:
 		e.Advice, e.final = conflictAdvice, OwnConflict
 	case CallerRetries:

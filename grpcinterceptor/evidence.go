@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
+	"github.com/retry/retry/internal/delivery"
 	"github.com/retry/retry/policy"
 )
 
@@ -101,6 +102,8 @@ func (e *evidence) describe(err error, cc *grpc.ClientConn) policy.Failure {
 		if f.Code == codes.Internal && e.failed && isCutOff(err) {
 			f.Code, f.Cause = codes.Unavailable, "The reply was cut off"
 		}
+	case f.Code == codes.Unavailable && f.Answered && f.Cause == "":
+		f.Cause = delivery.CauseUnavailable
 	}
 	return f
 }

@@ -1,13 +1,13 @@
 package httptransport
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"time"
 
 	"github.com/retry/retry"
+	"github.com/retry/retry/internal/delivery"
 	"github.com/retry/retry/policy"
 )
 
@@ -39,12 +39,10 @@ func CheckResponse(resp *http.Response) error {
 	if len(resp.Trailer) == 0 { // A read that outlasts the peek would write to the caller's Trailer.
 		head = peek(context.Background(), resp, errorPeek).head
 	}
-	failure := readFailure(resp, head, time.Now())
-	row := policy.Lookup(failure.Code)
-	failure.Cause, failure.Advice = cmp.Or(failure.Cause, row.Cause), cmp.Or(failure.Advice, row.Advice)
+	failure := delivery.Explain(readFailure(resp, head, time.Now()))
 	if verdict == nil {
 		reason := retry.AttemptsSpent
-		if failure.Final || row.Action == policy.Stop {
+		if failure.Final || policy.Lookup(failure.Code).Action == policy.Stop {
 			reason = retry.NotRetryable
 		}
 		return &retry.Error{Failure: failure, Attempts: 1, Reason: reason}

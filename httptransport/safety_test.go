@@ -78,7 +78,7 @@ func TestUnknownFateIsRepeatedOnlyIfIdempotent(t *testing.T) {
 					}
 					require.Equal(t, retry.Unsafe, stopped(t, err).Reason, c)
 					require.ErrorContains(t, err, "fate is unknown")
-					require.ErrorContains(t, err, "retry.Idempotent")
+					require.Equal(t, c.mark == nil, strings.Contains(err.Error(), "retry.Idempotent"), err)
 					require.Equal(t, 1, server.Count(), c)
 				}
 			})

@@ -19,7 +19,7 @@ const want = `HTTP GET: the server throttles, then fails, then answers
    0.0s    failed   429 RESOURCE_EXHAUSTED: Rate limit or quota
    0.0s    retry    in #.#s: the server asked for 2s, plus jitter
    #.#s  attempt 2  timeout 0.5s
-   #.#s    failed   503 UNAVAILABLE: Network drop or restart
+   #.#s    failed   503 UNAVAILABLE: The server could not take the call
    #.#s    retry    in #.#s: backoff with jitter
    #.#s  attempt 3  timeout 0.5s
    #.#s  succeeded  OK

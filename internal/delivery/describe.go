@@ -1,10 +1,13 @@
 package delivery
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"net/url"
 	"strings"
+
+	"google.golang.org/grpc/codes"
 
 	"github.com/retry/retry/policy"
 )
@@ -34,4 +37,19 @@ func (t *Tracker) lackedToken(req *http.Request, err error) bool {
 		err = failed.Err
 	}
 	return false
+}
+
+// CauseUnavailable replaces the table's cause for UNAVAILABLE, which blames the network, if the
+// server itself answered.
+const CauseUnavailable = "The server could not take the call"
+
+// Explain fills in a missing Cause or Advice from the policy table.
+func Explain(f policy.Failure) policy.Failure {
+	row := policy.Lookup(f.Code)
+	// An error's gRPC status alone does not show that a server sent it.
+	if f.Code == codes.Unavailable && f.Answered && f.HTTPStatus != 0 {
+		row.Cause = CauseUnavailable
+	}
+	f.Cause, f.Advice = cmp.Or(f.Cause, row.Cause), cmp.Or(f.Advice, row.Advice)
+	return f
 }

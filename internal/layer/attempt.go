@@ -36,8 +36,9 @@ type Attempt struct {
 	// Retries counts the retries of the nested calls that failed. Arrived counts how many of their
 	// attempts a server may have seen, leaving out calls that it rejected as wrong.
 	Retries, Arrived atomic.Int32
-	// unrepeatable counts the nested calls that must not be made again.
-	unrepeatable atomic.Int32
+	// unrepeatable counts the nested calls that must not be made again, and atMostOnce those of
+	// them that the user marked so.
+	unrepeatable, atMostOnce atomic.Int32
 	// InDoubt is the latest idempotent write that failed and may have run.
 	InDoubt atomic.Pointer[Write]
 	// Failed is the *retry.Error of the latest nested call that failed.
@@ -76,11 +77,17 @@ func (a *Attempt) AddUnrepeatable(n int32, atMostOnce bool) {
 		if atMostOnce || !a.Idempotent {
 			a.unrepeatable.Add(n)
 		}
+		if atMostOnce {
+			a.atMostOnce.Add(n)
+		}
 	}
 }
 
 // Unrepeatable reports whether another attempt could run a nested write twice.
 func (a *Attempt) Unrepeatable() bool { return a.unrepeatable.Load() > 0 }
+
+// AtMostOnce reports whether one such write is marked at-most-once.
+func (a *Attempt) AtMostOnce() bool { return a.atMostOnce.Load() > 0 }
 
 // Reach tells a and the attempts around it that a nested call got to a server.
 func (a *Attempt) Reach() {

@@ -57,7 +57,11 @@ func declare(l quota.Limit) (declared, error) {
 	case l.Count == 0 && l.InFlight == 0:
 		return declared{}, fmt.Errorf("%s and Per, or InFlight, must be set", "Count")
 	}
-	methods, err := pattern.Compile(l.Methods)
+	patterns := slices.Clip(l.Methods)
+	for _, verb := range pattern.Verbs(l.Methods) {
+		patterns = append(patterns, verb+" /*")
+	}
+	methods, err := pattern.Compile(patterns)
 	claim := cmp.Or(l.Name, describe(&l, l.Methods))
 	l.Name, l.Methods = cmp.Or(l.Name, describe(&l, masked(l.Methods))), slices.Sorted(slices.Values(l.Methods))
 	// The server counts a request when it arrives. The margin covers one that

@@ -38,6 +38,18 @@ func Compile(texts []string) (List, error) {
 	return list, nil
 }
 
+// Verbs returns the texts that are only an HTTP verb, such as "POST". Compile takes those for
+// functions' names, which they may also be.
+func Verbs(texts []string) (verbs []string) {
+	for _, text := range texts {
+		switch text = strings.TrimSpace(text); text {
+		case "GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PUT", "DELETE", "POST", "PATCH":
+			verbs = append(verbs, text)
+		}
+	}
+	return verbs
+}
+
 func isWord(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsLetter(r) })
 }
