@@ -27,6 +27,8 @@ type compiled struct {
 	logErrors     bool
 	// observed says that there is an OnEvent, a Logger or metrics to send events to.
 	observed bool
+	// customized says that a Classify or some Actions may overrule the default table.
+	customized bool
 
 	// Update keeps each of these if the new Config leaves it nil.
 	classify func(policy.Failure) policy.Failure
@@ -93,7 +95,9 @@ func (r *compiled) apply(cfg *Config) error {
 	if err != nil {
 		return err
 	}
+	r.customized = r.classify != nil || len(cfg.Actions) > 0
 	for i, rule := range cfg.Rules {
+		r.customized = r.customized || len(rule.Actions) > 0
 		if len(rule.Methods) == 0 {
 			return fmt.Errorf(`%s[%d].Methods is empty; use "*" to match every call`, "Rules", i)
 		}

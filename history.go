@@ -58,11 +58,13 @@ func (c *Call) remember(f *policy.Failure) {
 
 // isRejection reports whether the server itself said that the request was wrong, as with a 404.
 // That is not proof enough to repeat a write, but the caller does know how the write ended.
-func isRejection(f *policy.Failure) bool {
-	switch f.Code {
+func isRejection(f *policy.Failure) bool { return f.Answered && rejects(f.Code) }
+
+func rejects(code codes.Code) bool {
+	switch code {
 	case codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.PermissionDenied, codes.FailedPrecondition,
 		codes.Aborted, codes.OutOfRange, codes.Unimplemented, codes.Unauthenticated:
-		return f.Answered
+		return true
 	}
 	return false
 }

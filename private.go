@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/retry/retry/internal/delivery"
 	"github.com/retry/retry/internal/private"
 	"github.com/retry/retry/policy"
 )
@@ -23,6 +24,19 @@ func (e privateEngine) Pass(ctx context.Context, verb, host, method string) (pri
 func (privateEngine) Adopt(ctx context.Context, pass private.Pass, verb, host, method string, request private.Request) (c Call) {
 	c.adopt(ctx, pass, &Target{Protocol: protocolOf(verb), Verb: verb, Host: host, Method: method, Request: request, Streaming: verb != ""})
 	return c
+}
+
+func (privateEngine) Reject(ctx context.Context, pass private.Pass, code codes.Code) bool {
+	config := pass.Policy.(*compiled)
+	if config.customized || !rejects(code) || code == codes.Unauthenticated && config.refresh != nil || ctx.Err() != nil || !pass.Fail(code) {
+		return false
+	}
+	config.marker.Mark(ctx, nil)
+	return true
+}
+
+func (privateEngine) Rejection(f policy.Failure, grpc bool) error {
+	return &Error{Failure: delivery.Explain(f), Attempts: 1, Reason: NotRetryable, final: NotRetryable, grpc: grpc}
 }
 
 func protocolOf(verb string) Protocol {

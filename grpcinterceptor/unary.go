@@ -2,12 +2,15 @@ package grpcinterceptor
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"unique"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/private"
@@ -117,10 +120,20 @@ func (u *unary) start(ctx context.Context, in *invocation, opts []grpc.CallOptio
 	return u.run(&call, in, false)
 }
 
+// statusErrorType is that of a bare status, which can't wrap a retry.After or a nested call's error.
+var statusErrorType = reflect.TypeOf(status.Error(codes.Unknown, ""))
+
 // takeOver goes on from a first attempt that was made with pass, and gave err.
 func (u *unary) takeOver(ctx context.Context, in *invocation, opts []grpc.CallOption, pass private.Pass, err error) error {
+	engine := u.interceptor.engine
+	if reflect.TypeOf(err) == statusErrorType && policy.Lookup(status.Code(err)).Action == policy.Stop {
+		f := u.describe(err, u.cc)
+		if f.Answered && f.Fate == policy.FateUnknown && engine.Reject(ctx, pass, f.Code) {
+			return engine.Rejection(f, true)
+		}
+	}
 	u.opts = opts
-	call := u.interceptor.engine.Adopt(ctx, pass, "", u.host.Value(), in.method, &u.request)
+	call := engine.Adopt(ctx, pass, "", u.host.Value(), in.method, &u.request)
 	defer u.end(&call)
 	if err == nil {
 		call.Succeed()

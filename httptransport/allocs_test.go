@@ -69,7 +69,7 @@ func TestAResumableGetTakesLittleMemoryUntilItBreaks(t *testing.T) {
 func TestAllocationsOfAFailureThatIsNotRetried(t *testing.T) {
 	for _, status := range []int{http.StatusNotFound, http.StatusUnauthorized, http.StatusUnprocessableEntity} {
 		count, _ := overhead(t, newRequest(t.Context(), t, http.MethodGet, "https://api.test", nil), status, header("Server", "test", "ETag", `"1"`))
-		require.LessOrEqual(t, count, uint64(3), status)
+		require.LessOrEqual(t, count, uint64(1), status)
 	}
 }
 

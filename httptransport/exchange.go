@@ -128,9 +128,7 @@ func (x *exchange) end(returned bool) {
 func (x *exchange) handOver(resp *http.Response, req *http.Request, err error) {
 	if err != nil {
 		stopped, _ := errors.AsType[*retry.Error](err)
-		v := &verdict{Context: req.Context(), resp: resp, err: stopped, by: x.transport}
-		v.request = *cmp.Or(resp.Request, req).WithContext(v)
-		resp.Request = &v.request
+		x.transport.attachVerdict(resp, req, stopped)
 	}
 	layers := layer.Of(req.Context())
 	var around *layer.Attempt

@@ -54,6 +54,8 @@ import (
 	"cmp"
 	"net/http"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/retry/retry"
 	"github.com/retry/retry/internal/delivery"
 	"github.com/retry/retry/internal/layer"
@@ -122,6 +124,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if resp == nil {
 		return t.exchange(req, &first)
 	}
+	if isFailure(resp) && t.reject(req, resp, pass) {
+		return resp, nil
+	}
 	first.allowance, first.limited = policy.ReadAllowance(resp.Header, t.engine.Now)
 	if first.limited || pass.NeedsTicket() || isFailure(resp) || resp.Body != http.NoBody && layer.Serving(ctx, nil) {
 		return t.exchange(req, &first)
@@ -131,6 +136,18 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp.Body = d
 	}
 	return resp, nil
+}
+
+// reject is the fast path for a response such as a plain 404. It reports false if the response
+// needs an exchange.
+func (t *Transport) reject(req *http.Request, resp *http.Response, pass private.Pass) bool {
+	code := policy.PlainCode(resp.StatusCode, resp.Header)
+	// A redirect may follow a write, and an inner Transport's attempts must count.
+	if code == codes.OK || req.Response != nil || verdictOn(resp, t) != nil || !t.engine.Reject(req.Context(), pass, code) {
+		return false
+	}
+	t.attachVerdict(resp, req, nil)
+	return true
 }
 
 // firstAttempt is an attempt that was made with a pass, before there was an exchange.

@@ -15,6 +15,8 @@ import (
 	"time"
 	"unique"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/retry/retry/clock"
 	"github.com/retry/retry/internal/hold"
 	"github.com/retry/retry/internal/limit"
@@ -126,4 +128,14 @@ func (g *Gate) Pass(verb, host, path string) (Pass, bool) {
 // NeedsTicket reports whether even a success must go through a Ticket.
 func (p Pass) NeedsTicket() bool {
 	return p.target != nil && (p.target.debt.Load() != 0 || p.target.holds.Active() || p.target.reach.Load() != reached)
+}
+
+// Fail counts an answer that will not be retried. It reports false, and does nothing, if that must
+// go through a Ticket.
+func (p Pass) Fail(code codes.Code) bool {
+	if p.target == nil || p.NeedsTicket() || p.target.forgotten.Load() {
+		return false
+	}
+	p.target.failures[code].Add(1)
+	return true
 }

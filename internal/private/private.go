@@ -23,6 +23,12 @@ type Engine[Call any] interface {
 	Pass(ctx context.Context, verb, host, method string) (Pass, bool)
 	// Adopt begins a Call that takes over an attempt that was sent with pass.
 	Adopt(ctx context.Context, pass Pass, verb, host, method string, request Request) Call
+	// Reject ends a call, with no Call, whose first attempt was sent with pass and got an answer such
+	// as NOT_FOUND. The answer must be the server's own, and must not invite a retry or state a limit.
+	// Reject reports false, and does nothing, if the adapter must use Adopt after all.
+	Reject(ctx context.Context, pass Pass, code codes.Code) bool
+	// Rejection returns the *retry.Error of a call that Reject ended.
+	Rejection(f policy.Failure, grpc bool) error
 	// Now returns the time on the Retrier's clock.
 	Now() time.Time
 
