@@ -30,7 +30,7 @@ func sendFailing(ctx context.Context, t *testing.T, r *retry.Retrier, verb strin
 	require.NoError(t, err)
 	resp, err := httptransport.New(answering(status), httptransport.WithRetrier(r)).RoundTrip(req)
 	if err == nil {
-		defer resp.Body.Close()
+		defer func() { _ = resp.Body.Close() }()
 		err = httptransport.CheckResponse(resp)
 	}
 	return asError(t, err)

@@ -3,6 +3,7 @@ package httptransport_test
 import (
 	"context"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"strings"
@@ -43,9 +44,7 @@ func TestAFailureEndsTheSameWithAndWithoutAHook(t *testing.T) {
 		for range rounds {
 			answer, cfg := http.Header{}, configs[random.IntN(len(configs))*random.IntN(2)]
 			for range random.IntN(3) {
-				for name, values := range header(lines[random.IntN(len(lines))]...) {
-					answer[name] = values
-				}
+				maps.Copy(answer, header(lines[random.IntN(len(lines))]...))
 			}
 			body, layered := []string{"", "gone", `{"error":{"status":"ALREADY_EXISTS"},"retry_after":3}`}[random.IntN(3)], random.IntN(4) == 0
 			cfg.Rand = func() float64 { return 0 }
