@@ -110,8 +110,14 @@ func (l *countdown) hear(now wait.Instant, share Share, a policy.Allowance) {
 		l.left = min(l.left, a.Remaining)
 	}
 	// Resets are rounded up to seconds, so the earliest is the most exact.
-	if resetAt := now + a.Reset; l.guessed || resetAt < l.resetAt || resetAt > l.resetAt+2*time.Second {
+	switch resetAt := now + a.Reset; {
+	case l.guessed || resetAt < l.resetAt:
 		l.resetAt, l.guessed = resetAt, false
+	case resetAt <= l.resetAt+2*time.Second:
+	case a.Remaining > l.left:
+		l.refills = partly // A sliding window has made more room. Ask how much at the earlier reset.
+	default:
+		l.resetAt = resetAt
 	}
 }
 
