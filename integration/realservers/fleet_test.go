@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/retry/retry/httptransport"
 )
@@ -28,7 +27,7 @@ const (
 	memberURL, memberClient = "FLEET_MEMBER_URL", "FLEET_MEMBER_CLIENT"
 )
 
-var fleetJobs = flag.Int("fleet.jobs", 5000, "jobs for each fleet")
+var fleetJobs = flag.Int("fleet.jobs", 15_000, "jobs for each fleet")
 
 func TestMain(m *testing.M) {
 	url := os.Getenv(memberURL)
@@ -113,20 +112,17 @@ func TestProcessesShareALimitThatNobodyDeclared(t *testing.T) {
 			location /peer/ { limit_req zone=peer burst=%[1]d nodelay; proxy_pass %[3]s; }
 		}`, *rate, address, upstream.URL))
 
-	var ours, peers fleet
-	// Who is refused is chance. In about one run in five that leaves one process
-	// with too little, or makes the fleet rest, so a miss must repeat to count.
-	for range 3 {
-		var both sync.WaitGroup
-		both.Go(func() { ours.run(t, "ours", "http://"+address+"/ours") })
-		both.Go(func() { peers.run(t, "peer", "http://"+address+"/peer") })
-		both.Wait()
-		require.False(t, t.Failed())
-		t.Logf("%d processes of %d workers, %d jobs, %d a second\n\tretry:         %v\n\tretryablehttp: %v",
-			fleetSize, fleetWorkers, *fleetJobs, *rate, &ours, &peers)
-		if 4*ours.total.Refused <= peers.total.Refused && ours.took <= peers.took*11/10 && ours.poorest() >= 0.5 {
-			return
-		}
-	}
-	t.Error("want at most a quarter of the peer's refusals, 1.1 times its time, and half of an equal part for each process")
+	var (
+		ours, peers fleet
+		both        sync.WaitGroup
+	)
+	both.Go(func() { ours.run(t, "ours", "http://"+address+"/ours") })
+	both.Go(func() { peers.run(t, "peer", "http://"+address+"/peer") })
+	both.Wait()
+	t.Logf("%d processes of %d workers, %d jobs, %d a second\n\tretry:         %v\n\tretryablehttp: %v",
+		fleetSize, fleetWorkers, *fleetJobs, *rate, &ours, &peers)
+	assert.EqualValues(t, *fleetJobs, ours.total.Served)
+	assert.LessOrEqual(t, 4*ours.total.Refused, peers.total.Refused)
+	assert.LessOrEqual(t, ours.took, peers.took*11/10)
+	assert.GreaterOrEqual(t, ours.poorest(), 0.5)
 }
