@@ -2,6 +2,7 @@ package retry
 
 import (
 	"cmp"
+	"math"
 	"net/http"
 	"time"
 
@@ -65,8 +66,10 @@ func (c *Call) Fail(f policy.Failure) error {
 	}
 
 	wait := c.nextWait(got.Wait)
-	if !c.hasTimeFor(wait) {
-		return c.stop(OutOfTime)
+	if left := c.timeLeft(); wait > left {
+		if wait = max(c.ticket.CatchUp(wait, left), got.Wait); wait > left {
+			return c.stop(OutOfTime)
+		}
 	}
 	c.steps++
 	c.ticket.BackOff(wait)
@@ -139,10 +142,17 @@ func afterStated(stated, jitter time.Duration, u float64) time.Duration {
 	return saturatingAdd(stated, time.Duration(min(max(u, 0), 1)*float64(min(jitter, time.Second))))
 }
 
-func (c *Call) hasTimeFor(wait time.Duration) bool {
+// timeLeft returns the longest wait after which an attempt could still start.
+func (c *Call) timeLeft() time.Duration {
+	left := time.Duration(math.MaxInt64)
 	// A context's deadline is in real time whatever the Retrier's clock.
-	if deadline, ok := c.ctx.Deadline(); ok && wait >= time.Until(deadline) {
-		return false
+	if deadline, ok := c.ctx.Deadline(); ok {
+		left = max(time.Until(deadline), 0) - 1
 	}
-	return c.giveUpAt.IsZero() || wait <= c.giveUpAt.Sub(c.Now())
+	if !c.giveUpAt.IsZero() {
+		left = min(left, c.giveUpAt.Sub(c.Now()))
+	}
+	return left
 }
+
+func (c *Call) hasTimeFor(wait time.Duration) bool { return wait <= c.timeLeft() }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/retry/retry"
 	"github.com/retry/retry/grpcinterceptor"
+	"github.com/retry/retry/internal/scenario"
 	"github.com/retry/retry/quota"
 	"github.com/retry/retry/retrytest"
 )
@@ -328,4 +329,13 @@ func TestTargetsAreBoundedAndMakeRoom(t *testing.T) {
 		}
 		assert.EqualValues(t, 1040, calls)
 	})
+}
+
+func TestBacklogOfLongPollsIsNotLetBackTwoAtATime(t *testing.T) {
+	r := simulate(t, func() *scenario.Result {
+		server := scenario.Failing(http.StatusServiceUnavailable, func(run *scenario.Run, _ scenario.Request) bool { return run.Now() < 10*sec })
+		polls := scenario.Stream{PerSecond: 50, To: 10 * sec, Shape: func(_ int, req *scenario.Request) { req.LongPoll = true }}
+		return scenario.Start(1, server, scenario.HTTP(retry.Config{Rand: scenario.Jitter(1)})).Arrivals(polls).Wait()
+	})
+	assert.Less(t, r.Select(nil).MaxDelay, 30*sec)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -204,17 +205,71 @@ func TestPaceThatRandomRefusalsWearDownIsGivenUp(t *testing.T) {
 	}
 }
 
-func TestRivalThatComesLaterDoesNotTakeTheQuota(t *testing.T) {
-	const end = 10 * time.Minute
-	for _, eager := range []bool{false, true} {
-		done := func(hold quota.HoldMode) int {
-			return simulate(t, func() *scenario.Result {
-				server := scenario.Limited(50*time.Millisecond, scenario.Bucket(50, 50))
-				run := scenario.Start(1, server, scenario.HTTP(retry.Config{Hold: hold, Rand: scenario.Jitter(1)})).Pool(scenario.Pool{Workers: 32, To: end})
-				time.Sleep(2 * time.Minute)
-				return run.Process(scenario.Rival(1, eager)).Pool(scenario.Pool{Workers: 32, To: end}).Wait()
-			}).Done(end, func(c scenario.Call) bool { return c.Process == 0 && c.Start > 2*time.Minute })
+func TestHeldCallMakesAsManyAttemptsAsItWouldHave(t *testing.T) {
+	attempts := func(hold quota.HoldMode) (n int) {
+		synctest.Test(t, func(t *testing.T) {
+			up := time.Now().Add(26 * sec)
+			server := retrytest.NewHTTP(t, retrytest.ScriptFunc(func(_ int, req retrytest.Request) retrytest.Step {
+				if req.Time.Before(up) || req.Path == "/mine" {
+					return down
+				}
+				return retrytest.Step{}
+			}))
+			get := getter(server, newRetrier(t, retry.Config{Hold: hold}))
+			crowdOn(t, get, "/")
+			keepProbing(t, get)
+			ctx, cancel := context.WithTimeout(t.Context(), 46*sec)
+			defer cancel()
+			require.Error(t, get(ctx, "/mine"))
+			n = len(arrivals(server, "/mine"))
+		})
+		return n
+	}
+	assert.Equal(t, 6, attempts(quota.HoldOff))
+	assert.Equal(t, 6, attempts(quota.HoldWait), "although it is held for half of its time")
+}
+
+func TestInteractiveCallsAreNotDelayedWhileOthersSucceed(t *testing.T) {
+	cfg := retry.Interactive()
+	cfg.Rand, cfg.Budget = scenario.Jitter(1), quota.Budget{}
+	var holds, waits atomic.Int64
+	cfg.OnEvent = func(_ context.Context, e retry.Event) {
+		if e.Kind == retry.EventHoldStart {
+			holds.Add(1)
+		} else if e.Kind == retry.EventWaited {
+			waits.Add(1)
 		}
-		assert.Greater(t, done(quota.HoldWait), done(quota.HoldOff)*7/10, "eager: %t", eager)
+	}
+	simulate(t, func() *scenario.Result {
+		server := scenario.Limited(200*time.Millisecond, scenario.Bucket(10, 2))
+		return scenario.Start(1, server, scenario.HTTP(cfg)).Pool(scenario.Pool{Workers: 10, To: time.Minute}).Wait()
+	})
+	assert.Positive(t, holds.Load())
+	assert.Zero(t, waits.Load())
+}
+
+// A server that refuses at random states a wait to one call, and goes on serving the others.
+// A hold that took each such wait for everyone's would be ten to fifty times slower.
+func TestWaitsStatedAtRandomDoNotStopEveryone(t *testing.T) {
+	for _, tc := range []struct {
+		workers int
+		share   float64
+		wait    string
+	}{{40, 0.15, "10"}, {20, 0.3, "3"}, {40, 0.12, "6"}, {16, 0.2, "8"}} {
+		mostDoneAt := func(hold quota.HoldMode) time.Duration {
+			return simulate(t, func() *scenario.Result {
+				server := scenario.Guarded(100*time.Millisecond, func(run *scenario.Run, _ scenario.Request) (reply scenario.Reply) {
+					if run.Float64() < tc.share {
+						reply = scenario.Reply{Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {tc.wait}}}
+					}
+					return reply
+				})
+				client := scenario.HTTP(retry.Config{Hold: hold, Rand: scenario.Jitter(1)})
+				return scenario.Start(1, server, client).Pool(scenario.Pool{Workers: tc.workers, Jobs: 3000}).Wait()
+			}).Calls[2900].Start
+		}
+		ours, independent := mostDoneAt(quota.HoldWait), mostDoneAt(quota.HoldOff)
+		t.Log(ours, "against", independent)
+		assert.Less(t, ours, 3*independent+time.Minute, tc)
 	}
 }

@@ -1,3 +1,5 @@
+//go:build long
+
 package quota_test
 
 import (
@@ -17,7 +19,7 @@ import (
 
 var (
 	sweepSize = flag.Uint64("sweep", 30, "how many random quotas, and kinds of traffic, to try")
-	sweepFrom = flag.Uint64("sweep.from", 0, "the seed of the first")
+	sweepFrom = flag.Uint64("sweep.from", 100, "the seed of the first")
 )
 
 // randomQuota is a server, a pool of workers, and enough jobs to meet the limit
@@ -66,38 +68,70 @@ func (q randomQuota) run(seed uint64, hold quota.HoldMode) *scenario.Result {
 	return scenario.Start(seed, server.Server(), client).Workers(q.workers, q.jobs).Wait()
 }
 
+// contest is one random quota, with holds and with independent backoff.
+type contest struct {
+	randomQuota
+	seed        uint64
+	ours, alone *scenario.Result
+}
+
+func runContest(t *testing.T, seed uint64) contest {
+	t.Helper()
+	q := drawQuota(seed)
+	run := func(hold quota.HoldMode) *scenario.Result {
+		return simulate(t, func() *scenario.Result { return q.run(seed, hold) })
+	}
+	return contest{q, seed, run(quota.HoldWait), run(quota.HoldOff)}
+}
+
+func (c contest) failed() (ours, alone float64) {
+	return float64(c.ours.Select(nil).Failed), float64(c.alone.Select(nil).Failed)
+}
+
+// slower allows 8 s, by which two runs of independent backoff differ with the last job's waits.
+func (c contest) slower() bool { return c.ours.Took > c.alone.Took*115/100+8*time.Second }
+
+func (c contest) String() string {
+	ours, alone := c.failed()
+	return fmt.Sprintf("seed %d, %v: %v against %v, %v failed against %v",
+		c.seed, c.randomQuota, c.ours.Took.Round(time.Second), c.alone.Took.Round(time.Second), ours, alone)
+}
+
 func TestSharingIsNoWorseThanIndependentBackoff(t *testing.T) {
+	var refusals [2]int
+	for seed := range uint64(30) {
+		c := runContest(t, seed)
+		ours, alone := c.failed()
+		assert.False(t, c.slower(), c)
+		assert.LessOrEqual(t, ours, alone+2*math.Sqrt(alone)+1, c)
+		refusals[0], refusals[1] = refusals[0]+c.ours.Refusals(), refusals[1]+c.alone.Refusals()
+	}
+	assert.Less(t, refusals[0], refusals[1]/4)
+}
+
+func TestRandomQuotasFailNoMoreJobsThanIndependentBackoff(t *testing.T) {
 	var (
 		slower           uint64
 		logSlowdown      float64
-		refusals, failed [2]int
+		refusals, failed [2]float64
 	)
 	for seed := *sweepFrom; seed < *sweepFrom+*sweepSize; seed++ {
-		q := drawQuota(seed)
-		ours := simulate(t, func() *scenario.Result { return q.run(seed, quota.HoldWait) })
-		alone := simulate(t, func() *scenario.Result { return q.run(seed, quota.HoldOff) })
-		ourFailed, aloneFailed := ours.Select(nil).Failed, alone.Select(nil).Failed
-		slowdown := float64(ours.Took) / float64(alone.Took)
-		report := fmt.Sprintf("seed %d, %v: %.2f times %v, %d failed against %d",
-			seed, q, slowdown, alone.Took.Round(time.Second), ourFailed, aloneFailed)
-
-		assert.LessOrEqual(t, float64(ourFailed), 1.1*float64(aloneFailed)+10, report)
-		// Two runs of independent backoff differ by the last job's luck with its waits.
-		const luck = 8 * time.Second
-		if ours.Took > alone.Took*115/100+luck {
+		c := runContest(t, seed)
+		ours, alone := c.failed()
+		assert.LessOrEqual(t, ours, 1.1*alone+10, c)
+		if c.slower() {
 			slower++
-			t.Log(report)
+			t.Log(c)
 		}
-		logSlowdown += math.Log(slowdown)
-		refusals[0], refusals[1] = refusals[0]+ours.Refusals(), refusals[1]+alone.Refusals()
-		failed[0], failed[1] = failed[0]+ourFailed, failed[1]+aloneFailed
+		logSlowdown += math.Log(float64(c.ours.Took) / float64(c.alone.Took))
+		refusals[0], refusals[1] = refusals[0]+float64(c.ours.Refusals()), refusals[1]+float64(c.alone.Refusals())
+		failed[0], failed[1] = failed[0]+ours, failed[1]+alone
 	}
-	t.Logf("%d were over 15%% slower.", slower)
-	// Hammering gets a little more out of a quota that saves nothing up.
+	t.Logf("%d were over 15%% slower. Time: %.2f of independent backoff's, as a geometric mean. Refusals: %.0f against %.0f. Failed jobs: %.0f against %.0f.",
+		slower, math.Exp(logSlowdown/float64(*sweepSize)), refusals[0], refusals[1], failed[0], failed[1])
+	// Hammering gets more out of a quota that saves nothing up, or whose refusals are slow.
 	assert.LessOrEqual(t, slower, *sweepSize/20+1)
 	assert.Negative(t, logSlowdown)
-	t.Logf("Time: %.2f of independent backoff's, as a geometric mean. Refusals: %d against %d. Failed jobs: %d against %d.",
-		math.Exp(logSlowdown/float64(*sweepSize)), refusals[0], refusals[1], failed[0], failed[1])
 	assert.Less(t, refusals[0], refusals[1]/4)
 }
 

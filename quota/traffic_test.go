@@ -1,3 +1,5 @@
+//go:build long
+
 package quota_test
 
 import (

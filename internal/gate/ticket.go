@@ -259,6 +259,14 @@ func (t *Ticket) settle(ctx context.Context, signal hold.Signal, f *policy.Failu
 	}
 }
 
+// CatchUp may shorten a backoff that does not fit in the time left. See [hold.Call.CatchUp].
+func (t *Ticket) CatchUp(backoff, left time.Duration) time.Duration {
+	if t.record == nil {
+		return backoff
+	}
+	return t.record.CatchUp(backoff, left)
+}
+
 // BackOff reports that the call will be back after d.
 func (t *Ticket) BackOff(d time.Duration) {
 	if t.gate == nil {

@@ -14,7 +14,7 @@ func (h *hold) admit(lock sync.Locker, c *wait.Caller, call *Call, now wait.Inst
 		ownFrom, leaveAt = wait.LongAgo, now+failFastWait
 	}
 	nextAt := h.nextSend(now)
-	if call.queued = false; h.exempt(call, now >= ownFrom) || h.tooSlowFor(now, ownFrom) {
+	if call.queued = false; h.exempt(now, call, now >= ownFrom) || h.tooSlowFor(now, ownFrom) {
 		h.sentAt = now
 		return now, nil
 	}
@@ -26,7 +26,7 @@ func (h *hold) admit(lock sync.Locker, c *wait.Caller, call *Call, now wait.Inst
 	switch {
 	case probing && h.dueAt(call) <= h.failedAt:
 		return now, h.refusal(quota.Held, now)
-	case h.queue.keeper() == nil && nextAt <= now && h.reserve(now, call) == 0:
+	case h.queue.keeper() == nil && nextAt <= now && h.reserve(call) == 0:
 		h.grant(now, call, false)
 		return now, nil
 	case probing && h.breaker && (!p.pending || p.failures > 0):
@@ -47,6 +47,7 @@ func (h *hold) admit(lock sync.Locker, c *wait.Caller, call *Call, now wait.Inst
 	now, result := c.Until(lock, me.Signal, now, func(now wait.Instant) (bool, wait.Instant) {
 		return h.poll(me, now, ownFrom, leaveAt)
 	})
+	call.lost += now - me.Value.queuedAt
 	switch {
 	case me.Value.verdict == admitted && c.Ctx.Err() == nil:
 		return now, nil
@@ -62,7 +63,7 @@ func (h *hold) poll(me *waiter, now, ownFrom, leaveAt wait.Instant) (bool, wait.
 	dueAt := h.dueAt(w.call)
 	switch w.wakeAt = now; {
 	case w.verdict != waiting:
-	case h.exempt(w.call, now >= ownFrom):
+	case h.exempt(now, w.call, now >= ownFrom):
 		w.verdict, h.sentAt = admitted, now
 	case now >= leaveAt:
 		w.verdict = refused
@@ -118,7 +119,7 @@ func (h *hold) giveTurn(now wait.Instant) {
 	next := h.reserved
 	if next == nil {
 		next = h.queue.pick(now, h.control.state)
-		if pause := h.reserve(now, next.Value.call); pause > 0 {
+		if pause := h.reserve(next.Value.call); pause > 0 {
 			h.reserved, h.pausedUntil, next.Value.call.reserved = next, now+pause, pause
 			return
 		}
@@ -130,7 +131,7 @@ func (h *hold) giveTurn(now wait.Instant) {
 
 func (h *hold) grant(now wait.Instant, call *Call, queued bool) {
 	call.turn, h.sentAt = h.control.send(now, queued), now
-	call.probe = is[*probing](call.turn.state)
+	call.probe = call.turn.probe()
 }
 
 func (h *hold) dismiss(w *waiter, v verdict) {

@@ -53,6 +53,9 @@ type Call struct {
 	failures, pacedFailures int
 	reserved                time.Duration
 
+	// lost is the time that it has waited in holds, less what it has made up.
+	lost time.Duration
+
 	// The rest describes the current attempt.
 	queued, probe bool
 	turn          turn
@@ -77,7 +80,7 @@ func (c *Call) Delay(d time.Duration) {
 	}
 }
 
-// Probing reports whether the running attempt was sent as a probe.
+// Probing reports whether the running attempt is the hold's rather than the call's own.
 func (c *Call) Probing() bool { return c.probe }
 
 // Attempt returns the running attempt, for calls nested in it, or nil.

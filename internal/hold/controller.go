@@ -16,14 +16,21 @@ type controller struct {
 	// lag is how long a failure takes to come back, or 0 if none has been timed.
 	lag    time.Duration
 	window window
-	// losses is how far refusals under a pace lead successes, since settledAt.
-	losses    int
-	settledAt wait.Instant
-	// rest is the length of the last rest.
+	// rest is the length of the last rest, or 0 before the first.
 	rest time.Duration
+
+	unpaced baseline
+	// losses adds up the refusals under a pace, less the credit for its successes.
+	losses float64
+
+	// stream says that new calls keep coming whatever becomes of earlier ones, unlike a pool's.
+	stream bool
+	// passed says that an attempt has succeeded since the hold began, and burst that
+	// the server has been tested with one.
+	passed, burst bool
 }
 
-// state is *probing, *draining, *pacing or *resting. Methods that return a state
+// state is *probing, *draining, *pacing, *bursting or *resting. Methods that return a state
 // return the next, which may be the same.
 type state interface {
 	// advance lets time pass. It also returns when an attempt may next go or the
@@ -56,7 +63,15 @@ type result struct {
 	stated time.Duration
 }
 
-func newController() controller { return controller{state: &resting{}} }
+// probe reports whether the hold chose the attempt's moment for its own ends: to test
+// the server, or to be rid of its backlog.
+func (t turn) probe() bool {
+	return t.state != nil && !is[*pacing](t.state) && !is[*draining](t.state)
+}
+
+func newController(unpaced baseline) controller {
+	return controller{state: &resting{}, unpaced: unpaced}
+}
 
 // enter makes every transition.
 func (c *controller) enter(now wait.Instant, next state) {
@@ -64,7 +79,7 @@ func (c *controller) enter(now wait.Instant, next state) {
 		return
 	}
 	if is[*resting](c.state) {
-		c.began, c.settledAt, c.window, c.losses = now, now+settleTime, window{openedAt: now}, 0
+		c.began, c.window, c.losses = now, window{openedAt: now}, 0
 	}
 	c.state = next
 }
@@ -93,13 +108,14 @@ func (c *controller) settle(now wait.Instant, r result) {
 		p.flying-- // Also while probing, which may go back to this pace.
 	}
 	c.enter(now, c.state.settle(c, now, r))
+	c.passed = c.passed || r.signal == Served && r.sentAt >= c.began
 }
 
 // trip takes the detector's word that calls keep failing, the latest with r.
 func (c *controller) trip(now wait.Instant, r result) {
 	c.nextSend(now, false)
 	rest, resting := c.state.(*resting)
-	dealtWith := is[*pacing](c.state) || resting && now < rest.until
+	dealtWith := is[*pacing](c.state) || is[*bursting](c.state) || resting && now < rest.until
 	if is[*probing](c.state) || r.signal == Throttled && dealtWith {
 		return
 	}

@@ -22,7 +22,7 @@ type driver struct {
 }
 
 func tripped(signal Signal) *driver {
-	d := &driver{controller: newController()}
+	d := &driver{controller: newController(unmeasured())}
 	d.trip(0, result{signal: signal})
 	return d
 }
@@ -82,7 +82,7 @@ func TestProbesThinOutWithAge(t *testing.T) {
 }
 
 func TestProbeWaitsForAStatedTime(t *testing.T) {
-	c := newController()
+	c := newController(unmeasured())
 	c.trip(0, result{signal: Throttled, stated: time.Minute})
 	assert.Equal(t, time.Minute, c.nextSend(0, false))
 	assert.Equal(t, busyGap, c.nextSend(0, true), "unless a call is about to give up")
@@ -110,7 +110,7 @@ func TestSilentProbeCountsAsAcceptedUnlessTheServerTimesOut(t *testing.T) {
 }
 
 func TestSuccessFromBeforeTheHoldProvesNothing(t *testing.T) {
-	c := newController()
+	c := newController(unmeasured())
 	c.trip(5*sec, result{signal: Down})
 	c.settle(6*sec, result{turn: turn{sentAt: 4 * sec}, signal: Served})
 	assert.IsType(t, &probing{}, c.state)
@@ -131,8 +131,8 @@ func TestDrainGrowsUntilLatencyRises(t *testing.T) {
 		}
 		return inFlight
 	}
-	for i := range 10 {
-		assert.Equal(t, firstWindow+i, round(lag))
+	for i := range 6 {
+		assert.Equal(t, firstWindow<<i, round(lag))
 	}
 	assert.Greater(t, round(500*time.Millisecond), round(lag))
 }
@@ -199,4 +199,28 @@ func TestUselessPaceRestsUntilEverLongerRoundTimes(t *testing.T) {
 		}
 	}
 	assert.Equal(t, []wait.Instant{40 * sec, 160 * sec, 640 * sec, 1280 * sec, 1920 * sec}, ends)
+}
+
+func TestNewCallsBringAProbeSooner(t *testing.T) {
+	d := tripped(Down)
+	d.run(time.Minute, always(Down))
+	p, _ := d.state.(*probing)
+	gapAfter := func(arrivals int) time.Duration {
+		for range arrivals {
+			p.arrive(&d.controller, d.now)
+		}
+		return d.nextSend(d.now, false) - p.sentAt
+	}
+	assert.Greater(t, gapAfter(0), 10*sec)
+	assert.Equal(t, busyGap, gapAfter(1))
+	assert.Equal(t, firstGap, gapAfter(arrivalsPerProbe))
+}
+
+func TestPaceThatNobodyWaitsForDoesNotRise(t *testing.T) {
+	d := tripped(Throttled)
+	d.attempt(always(Served))
+	for i := range 100 {
+		d.send(d.now+time.Duration(i)*sec, false)
+	}
+	assert.Equal(t, d.now+99*sec+seconds(1/startRate)-timerSlack, d.nextSend(d.now, false))
 }

@@ -20,7 +20,8 @@ type detector struct {
 	// spacing is the seconds from a success to the next, and lead to the next new call.
 	spacing, lead mean
 	// share is that of the latest attempts that failed.
-	share float64
+	share   float64
+	unpaced sample
 
 	branches, credentials variety
 	// last is the call that failed last, and overlaps counts the failures of calls
@@ -56,7 +57,10 @@ func (v *variety) enough() bool { return v.n == minVariety }
 // arrive notes a new call.
 func (d *detector) arrive(now wait.Instant) { d.lead.add(min(now-d.servedAt, idleTime).Seconds()) }
 
-func (d *detector) succeed(now wait.Instant, retry bool) {
+func (d *detector) succeed(now, sentAt wait.Instant, retry bool) {
+	if sentAt >= d.unpaced.since { // An earlier attempt may have used what the quota had saved up.
+		d.unpaced.served++
+	}
 	d.spacing.add(min(now-d.servedAt, idleTime).Seconds())
 	d.usualRun.add(float64(d.run))
 	d.share -= d.share * shareWeight
@@ -76,12 +80,10 @@ func (d *detector) succeed(now wait.Instant, retry bool) {
 
 // fail takes the failure of a call's attempt, which went down the given branch.
 func (d *detector) fail(now wait.Instant, call *Call, r result, branch uint64) {
-	switch {
-	case d.last != nil && d.last != call && (r.sentAt < d.failedAt || d.last.expected(now)):
+	if d.last != nil && d.last != call && (r.sentAt < d.failedAt || d.last.expected(now)) {
 		d.overlaps++
-	case now-d.failedAt > idleTime/2:
-		d.overlaps = 0
 	}
+	d.unpaced.failed++
 	d.last, d.failedAt = call, now
 	d.share += (1 - d.share) * shareWeight
 	d.branches.add(branch)
@@ -130,7 +132,7 @@ func (d *detector) selective() bool { return d.skips >= selectiveRun }
 func (d *detector) limited() bool { return d.excess >= minExcess/2 && !d.selective() }
 
 // clear forgets the failures that a hold has dealt with.
-func (d *detector) clear() { d.run, d.excess = 0, 0 }
+func (d *detector) clear(now wait.Instant) { d.run, d.excess, d.unpaced = 0, 0, sample{since: now} }
 
 func (d *detector) struggling(now wait.Instant) bool {
 	return d.share > strugglingShare && now-d.failedAt < strugglingTime

@@ -11,7 +11,7 @@
 //   - The queue (queue.go) decides whose turn it is.
 //
 // The controller can guess wrong, and a wrong guess cuts off the evidence that
-// would correct it. So rules.go bounds the harm without asking it. Every number
+// would correct it. So rules.go bounds the harm, whatever the guess. Every number
 // is in tuning.go, with its reason.
 //
 // # States
@@ -21,9 +21,9 @@
 //	  ^  |              ^   |
 //	  |  |      refusals|   |a probe passes
 //	  |  |      in a row|   v
-//	  |  +------------> pacing                            after 429s
-//	  |  the rest ends    |
-//	  +-------------------+ the pace is of no use
+//	  |  +------------> pacing <-------------> bursting   after 429s
+//	  |  the rest ends    |                       |
+//	  +-------------------+-----------------------+ the pace is of no use
 //
 // The detector also sends pacing and draining back to probing, on an outage.
 // A hold is on in every state but resting, and ends once nobody has had to wait.
@@ -39,13 +39,21 @@
 // refusal. Processes that share a quota are refused in proportion to their rates,
 // so the faster are cut more often, and all converge on equal parts.
 //
+// Bursting tests a pace that is refused often, once. It sends a few attempts
+// together. If the server takes many, it refuses at random and has no rate to find.
+//
 // Resting leaves calls to their own backoff. A client that does not pace takes
 // whatever a pace leaves, and a server that refuses at random cuts a pace without
-// end. Both show as a rate that falls while refusals go on. Rests end at round
-// times on the wall clock, so that the processes of a fleet start pacing together,
-// each at the rate that it was just served.
+// end. Both show as a rate that falls while refusals go on, compared with how calls
+// fared unpaced (baseline.go). Rests end at round times on the wall clock, so that
+// the processes of a fleet start pacing together, each at the rate that it was
+// just served.
 //
-// No process can tell a fleet that paces from one rival that doesn't, except by
-// how far its own rate has fallen. So a process that joins a large fleet late may
-// rest, and drive the others to rest, until their rests end at the same time.
+// # What it can't tell
+//
+// To one process, a fleet that paces looks like one mild rival that doesn't, or
+// like a server that refuses a few calls at random. They differ only in how far its
+// own rate falls. So a pool of workers may keep a pace that is slower than no pace
+// would be, down to the floors in tuning.go. And a process that joins a large fleet
+// late may rest, and drive the others to rest, until their rests end together.
 package hold

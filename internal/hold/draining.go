@@ -49,7 +49,6 @@ func (d *draining) send(_ *controller, now wait.Instant, _ bool) int {
 }
 
 func (d *draining) settle(_ *controller, now wait.Instant, r result) state {
-	full := d.flying >= int(d.window)
 	if r.state == state(d) && r.number > d.from {
 		d.flying--
 	}
@@ -60,9 +59,7 @@ func (d *draining) settle(_ *controller, now wait.Instant, r result) state {
 		}
 		d.window, d.slow, d.relapsed = d.window-1, true, true
 	case r.signal == Served && r.sentAt > wait.LongAgo:
-		if growth := d.growth(now - r.sentAt); full || growth < 0 {
-			d.window += growth
-		}
+		d.window += d.growth(now - r.sentAt)
 	}
 	d.window = max(d.window, 1)
 	return d

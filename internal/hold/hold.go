@@ -37,9 +37,9 @@ type hold struct {
 	// nextAt is when the queue's keeper must dispatch again.
 	nextAt wait.Instant
 	// No turn is given before pausedUntil, and then the first to reserved, if that
-	// is set. No turn is reserved before reserveFrom.
-	reserved                 *waiter
-	pausedUntil, reserveFrom wait.Instant
+	// is set.
+	reserved    *waiter
+	pausedUntil wait.Instant
 	// releaseGap spaces the turns of a backlog in a rest.
 	releaseGap time.Duration
 }
@@ -61,6 +61,9 @@ func (h *hold) over(now wait.Instant) bool {
 
 // settle takes an outcome that the evidence has taken already, and tripped on if trips.
 func (h *hold) settle(now wait.Instant, call *Call, r result, f *policy.Failure, trips bool) {
+	if is[*resting](h.control.state) { // A pace would blur the difference.
+		h.control.stream = !h.evidence.pool()
+	}
 	h.control.settle(now, r)
 	switch {
 	case r.signal.Failed():
@@ -89,9 +92,7 @@ func (h *hold) fail(now wait.Instant, call *Call, r result) {
 	case h.evidence.selective():
 		c.enter(now, c.giveUp(now))
 	case r.state == c.state:
-		if call.pacedFailures++; call.pacedFailures > reserveAfter+reserveTries {
-			h.reserveFrom = max(h.reserveFrom, now+reserveRest*call.reserved)
-		}
+		call.pacedFailures++
 	}
 }
 
@@ -107,7 +108,8 @@ func (h *hold) follow(now wait.Instant) {
 		h.releaseGap = min((now-oldest.Value.queuedAt)/time.Duration(h.queue.len()), maxReleaseGap)
 	}
 	if changed && !is[*probing](state) {
-		h.evidence.clear()
+		h.evidence.clear(now)
+		h.queue.wakeUrgent()
 	}
 	if h.yielding = h.yields(); h.yielding && !yielded {
 		h.queue.wakeAll()

@@ -31,9 +31,9 @@ type pacing struct {
 	// ones may have been saved up.
 	served  int
 	foundAt wait.Instant
-	// baseline is the rate that was served when the pace began, or 0 until that is known.
+	// initial is the rate that was served when the pace began, or 0 until that is known.
 	// The pace is given up at floor.
-	baseline, floor float64
+	initial, floor float64
 }
 
 func newPacing(now wait.Instant, rate, boost float64) *pacing {
@@ -44,8 +44,8 @@ func newPacing(now wait.Instant, rate, boost float64) *pacing {
 
 func (p *pacing) interval() time.Duration { return seconds(1 / p.rate) }
 
-func (p *pacing) setBaseline(rate, floorShare float64) {
-	p.baseline, p.floor = rate, floorShare*rate-floorMargin
+func (p *pacing) setInitial(rate, floorShare float64) {
+	p.initial, p.floor = rate, max(floorShare*rate-floorMargin, lowestFloor*rate)
 }
 
 func (p *pacing) advance(c *controller, now wait.Instant, _ bool) (state, wait.Instant) {
@@ -60,13 +60,21 @@ func (p *pacing) advance(c *controller, now wait.Instant, _ bool) (state, wait.I
 
 func (p *pacing) send(c *controller, now wait.Instant, queued bool) int {
 	if queued { // A rate that is not being used has not been tested.
-		step := baseStep * min(math.Sqrt(max(p.rate, 1)), p.rate/slowRate) * math.Pow(p.rate/p.base, stepPower)
-		p.rate += min(max(step, p.boost), maxStep, p.rate*stepShare, lagStep/max(c.lag, minLag).Seconds())
+		p.rate += p.step(c, now)
 	}
 	p.nextAt = min(max(p.nextAt, now-timerSlack), now) + p.interval()
 	p.sent++
 	p.flying++
 	return p.sent
+}
+
+// step returns what one attempt adds to the rate.
+func (p *pacing) step(c *controller, now wait.Instant) float64 {
+	step := baseStep * min(math.Sqrt(max(p.rate, 1)), p.rate/slowRate) * math.Pow(p.rate/p.base, stepPower)
+	if c.rest == 0 {
+		step = max(step, min(earlyStep/(now-c.began+earlyTime).Seconds(), earlyShare*(p.rate-1)))
+	}
+	return min(max(step, p.boost), maxStep, p.rate*stepShare, lagStep/max(c.lag, minLag).Seconds())
 }
 
 func (p *pacing) settle(c *controller, now wait.Instant, r result) state {
@@ -86,10 +94,13 @@ func (p *pacing) settle(c *controller, now wait.Instant, r result) state {
 	switch c.lose(now, 1); {
 	case p.futile(c):
 		return c.giveUp(now)
-	case c.window.spent() || p.barren >= barrenRefusals || r.stated > max(busyGap, windowGaps*p.interval()):
+	case c.window.spent() || p.barren >= barrenRefusals:
 		next := newProbing(now, r)
 		next.pace = p
 		return next
+	case c.burstDue(r):
+		c.burst = true
+		return &bursting{pace: p, since: now, sentAt: now}
 	}
 	return p
 }
@@ -109,17 +120,17 @@ func (p *pacing) resume(c *controller, now, probedAt wait.Instant, gap time.Dura
 func (p *pacing) cut(c *controller, last turn, served int, turns float64) {
 	c.window.served += served
 	c.window.cuts++
-	c.losses = max(c.losses-served, 0)
-	if p.dry == 0 || p.boost > 0 {
+	c.losses = max(c.losses-c.unpaced.credit*float64(served), 0)
+	if p.dry == 0 {
 		p.foundAt = last.sentAt
 	} else {
 		p.served += served
 	}
-	if elapsed := last.sentAt - p.foundAt; p.baseline == 0 && (elapsed > sampleTime || elapsed > 0 && p.served > sampleSize) {
-		p.setBaseline(float64(p.served)/elapsed.Seconds(), guessedFloor)
+	if elapsed := last.sentAt - p.foundAt; p.initial == 0 && elapsed > sampleTime {
+		p.setInitial(float64(p.served)/elapsed.Seconds(), guessedFloor)
 	}
 	share := min((float64(served)+cutWeight)/(turns+cutWeight), cutShare)
-	p.rate = max(p.rate*share, 1/longestGap.Seconds())
+	p.rate *= share
 	if p.base = p.rate; float64(served) < boostShare*turns {
 		p.boost = 0
 	}

@@ -32,11 +32,13 @@ func newProbing(now wait.Instant, r result) *probing {
 	return &probing{since: now, sentAt: now, cause: r.signal, statedUntil: now + r.stated}
 }
 
-// contested reports that the interrupted pace was refused here and there. Failed
-// probes then count against it, which those of a spent window must not.
+// contested reports that the interrupted pace was refused here and there, as it is
+// beside other clients. Failed probes then count against it, which those of a spent
+// window must not. A pace that no attempt has yet passed began by mistake.
 func (p *probing) contested(c *controller) bool {
 	w := &c.window
-	return p.pace != nil && (w.served < minWindow*max(w.cuts, 1) || w.cuts > windowCuts)
+	sparse := w.size < smallWindow && w.served < minWindow*max(w.cuts, 1)
+	return p.pace != nil && c.passed && (sparse || w.cuts > windowCuts)
 }
 
 func (p *probing) advance(c *controller, now wait.Instant, overdue bool) (state, wait.Instant) {
@@ -74,7 +76,7 @@ func (p *probing) nextProbe(c *controller, overdue bool) wait.Instant {
 	last := p.sentAt
 	gap := min(last-p.since, max((last-c.began)/ageShare, steadyGap), longestGap)
 	switch {
-	case p.statedUntil > last:
+	case p.statedUntil > last && p.shutForAll(c):
 		gap = p.statedUntil - last
 	case p.cause != Throttled:
 	case c.window.period == 0:
@@ -91,6 +93,13 @@ func (p *probing) nextProbe(c *controller, overdue bool) wait.Instant {
 	return last + max(gap, p.firstGap(c))
 }
 
+// shutForAll reports whether a wait that the server stated to one call can be taken for
+// all. A server that refuses at random states waits too, and goes on serving the others.
+func (p *probing) shutForAll(c *controller) bool {
+	mostlyRefused := p.pace == nil && c.unpaced.credit == unmeasured().credit
+	return mostlyRefused || c.window.spent() || p.failures >= confirmingProbes
+}
+
 // align moves a probe to a round time on the wall clock, so that the processes
 // which share a window find it open together. Each is a little late, by the
 // arbitrary digits of its salt, or a bucket would serve the same one every time.
@@ -103,8 +112,8 @@ func align(at wait.Instant, gap, salt time.Duration) wait.Instant {
 	return (at + grid/2 - late).Truncate(grid) + late
 }
 
-// arrive notes a new call. Those that were in flight when probing began bring
-// others for a moment, which are no news.
+// arrive notes a new call. In a pool, the attempts that were in flight when probing
+// began are followed by new calls for a moment, and those are no news.
 func (p *probing) arrive(c *controller, now wait.Instant) {
 	if now > p.since+c.silence() {
 		p.arrivals++
@@ -150,9 +159,6 @@ func (p *probing) open(c *controller, now, sentAt wait.Instant) state {
 		c.window = window{openedAt: now}
 		return newDraining(now, p.cause == TimedOut, p.relapse)
 	}
-	if p.demand > startRate {
-		c.settledAt = min(c.settledAt, now+busySettleTime)
-	}
 	w, shut := &c.window, sentAt-p.since
 	brief := shut < max(windowGaps*p.firstGap(c), w.shut/briefShare)
 	switch {
@@ -162,12 +168,8 @@ func (p *probing) open(c *controller, now, sentAt wait.Instant) state {
 		return p.pace.resume(c, now, sentAt, p.firstGap(c))
 	case !brief:
 		w.reopen(sentAt, shut)
-		c.losses = 0
+		c.losses, c.unpaced = 0, unmeasured()
 	}
 	rate, step := w.pace()
-	next := newPacing(now, max(rate, p.demand), step)
-	if p.pace != nil && w.size < smallWindow {
-		next.baseline, next.floor = p.pace.baseline, p.pace.floor
-	}
-	return next
+	return newPacing(now, max(rate, p.demand), step)
 }

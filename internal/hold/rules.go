@@ -35,14 +35,25 @@ func (h *hold) yields() bool {
 }
 
 // exempt reports whether an attempt goes without waiting for a turn.
-func (h *hold) exempt(call *Call, ownTime bool) bool {
+func (h *hold) exempt(now wait.Instant, call *Call, ownTime bool) bool {
 	switch {
 	case is[*resting](h.control.state) && !call.queued, h.frees(call):
 		return true
 	case !ownTime || !h.yields():
 		return false
 	}
-	return !call.Retry || h.evidence.servedAt >= call.failedAt
+	// A retry waits only while nothing gets through, when it would be spent in vain.
+	return !call.Retry || !is[*probing](h.control.state) || h.evidence.servedAt >= min(call.failedAt, now-stallTime)
+}
+
+// CatchUp takes a backoff that is longer than the time that the call has left. If it
+// would have fitted but for the call's waits in holds, CatchUp shortens it to fit.
+func (c *Call) CatchUp(backoff, left time.Duration) time.Duration {
+	if left <= 0 || backoff-left >= c.lost {
+		return backoff
+	}
+	c.lost -= backoff - left/2
+	return left / 2
 }
 
 // tooSlowFor reports whether a pace won't get through its queue before a call's own
@@ -68,22 +79,24 @@ func (h *hold) frees(call *Call) bool {
 
 // Rule 3: a pace has to earn its keep.
 
-// futile reports whether successes have fallen while refusals went on.
-func (p *pacing) futile(c *controller) bool { return p.rate < p.floor || c.losses >= maxLosses }
+// futile reports whether the pace saves too few refusals, or costs too many successes.
+// A stream can afford little of that: what it is not served piles up, and later fails.
+func (p *pacing) futile(c *controller) bool {
+	return c.losses >= maxLosses || p.rate < max(p.floor, slowestRate) || c.stream && p.rate < streamFloor*c.unpaced.rate
+}
 
 // Rule 4: nobody starves. [queue.pick] gives turns to the oldest call, and the
 // engine does not count a probe as one of a call's attempts.
 
 // reserve returns how long everyone waits before a call's turn, so that a quota
-// of tokens saves up for a call that is larger than the rest. A window that has
-// just opened has saved up already.
-func (h *hold) reserve(now wait.Instant, call *Call) time.Duration {
+// of tokens saves up for a call that is larger than the rest.
+func (h *hold) reserve(call *Call) time.Duration {
 	p, ok := h.control.state.(*pacing)
-	if !ok || p.boost > 0 || call.failures < reserveAfter || now < h.reserveFrom {
+	if !ok || call.failures < reserveAfter || call.pacedFailures == 0 {
 		return 0
 	}
 	var pause float64
-	if call.stated > 0 {
+	if call.stated > 0 && !h.control.window.waitedOut(call.failedAt, call.stated) {
 		// The server stated what was still missing after the last pause.
 		pause = (call.reserved + call.stated).Seconds()
 	}

@@ -32,7 +32,7 @@ func levels(seed maphash.Seed, verb, path string) iter.Seq[level] {
 		var all [maxDepth + 1]level
 		hash, n, end := maphash.String(seed, verb), 0, 0
 		for ; n < maxDepth; n++ {
-			i := strings.IndexAny(path[end:], "/:") + 1
+			i := strings.IndexFunc(path[end:], func(r rune) bool { return r == '/' || r == ':' }) + 1
 			if i == 0 {
 				break
 			}

@@ -102,7 +102,7 @@ func (s *Set) review(now wait.Instant, e *entry) bool {
 	}
 	if h.on = on; over {
 		e.hold = nil
-		e.clear()
+		e.clear(now)
 		s.Shared.holds.Add(-1)
 	}
 	return on
@@ -118,7 +118,7 @@ func (s *Set) Admit(c *wait.Caller, call *Call, route Route, parent *Attempt) (r
 	call.turn, call.probe = turn{}, false
 	switch {
 	case parent != nil && parent.set == s && !parent.taken && (parent.path == path || h != nil && parent.hold == h):
-		parent.taken, call.turn, call.probe = true, parent.turn, is[*probing](parent.turn.state)
+		parent.taken, call.turn, call.probe = true, parent.turn, parent.turn.probe()
 	case h != nil:
 		now, refusal = h.admit(&s.mu, c, call, now)
 	}
@@ -180,7 +180,7 @@ func (s *Set) settle(now wait.Instant, call *Call, credential uint64, route Rout
 	}
 	tripped.hold = &hold{
 		verb: clip(route.Verb), prefix: clip(prefix), name: nameOf(route.Verb, prefix), breaker: s.Shared.Breaker.Load(),
-		evidence: &tripped.detector, control: newController(), failedAt: wait.LongAgo,
+		evidence: &tripped.detector, control: newController(tripped.unpaced.baseline(now)), failedAt: wait.LongAgo,
 	}
 	tripped.hold.settle(now, call, r, f, true)
 	return s.review(now, tripped)
@@ -191,7 +191,7 @@ func (s *Set) weigh(now wait.Instant, call *Call, key scope, branch uint64, r re
 	e = s.scopes[key]
 	if !r.signal.Failed() {
 		if e != nil && r.signal == Served {
-			e.succeed(now, call.Retry)
+			e.succeed(now, r.sentAt, call.Retry)
 		}
 		return e, false
 	}

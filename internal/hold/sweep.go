@@ -21,7 +21,7 @@ func (s *Set) add(now wait.Instant, call *Call, key scope) *entry {
 			s.drop(func(e *entry) bool { return len(s.scopes) > keep && e.share <= weakest && e.last != call })
 		}
 	}
-	e := &entry{detector: detector{servedAt: now - 1}}
+	e := &entry{detector: detector{servedAt: now - 1, unpaced: sample{since: now}}}
 	s.scopes[key] = e
 	return e
 }

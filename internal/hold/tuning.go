@@ -17,9 +17,6 @@ const (
 	// up for it, reserveGrowth times as many with each failure. Fewer failures are
 	// common by chance, and saving up for them would waste the quota.
 	reserveAfter, reserveGrowth = 2, 4
-	// If reserveTries of those are in vain, the call is doomed and not large.
-	// Nothing is then saved up for reserveRest times as long as the last took.
-	reserveTries, reserveRest = 3, 8
 	// failFastWait is how long HoldFailFast lets a call wait for a first probe.
 	failFastWait = 250 * time.Millisecond
 )
@@ -77,6 +74,8 @@ const (
 	busyGap = 2 * time.Second
 	// One in arrivalsPerProbe new calls probes, if that is sooner.
 	arrivalsPerProbe = 32
+	// While most calls succeed, a stated wait stops everyone only once confirmingProbes have failed too.
+	confirmingProbes = 2
 	// A probe that has had no refusal for silentLags times the usual delay of one
 	// was accepted. minSilence allows for a hiccup, and minLag for a clock that
 	// stands still. Each quicker refusal lowers the usual delay by lagWeight.
@@ -131,12 +130,17 @@ const (
 	// startRate is the pace when nothing is known of the quota.
 	startRate = 4.0
 	// The step is baseStep times the root of the rate, and a refusal leaves at most
-	// cutShare. A process at 1 a second is then refused about every 15 s, which 50
-	// of them can afford, and a lone one at 50 still finds its limit every 2 s.
-	baseStep, cutShare = 0.005, 0.9
+	// cutShare. A process at 1 a second is then refused about every 20 s, which 50
+	// of them can afford, and a lone one at 50 still finds its limit every 3 s.
+	baseStep, cutShare = 0.004, 0.9
 	// Below 1 a second the step stays at baseStep, which lifts the poorest of a
 	// fleet. Below slowRate it shrinks again, or most attempts would be refused.
 	slowRate = 0.25
+	// The processes of a fleet start at very different rates, and larger steps level them
+	// sooner. So until the first rest, a step is at least earlyStep over the hold's age
+	// plus earlyTime. Slow paces can't afford the refusals, so that is kept to earlyShare
+	// of what the rate is above 1 a second.
+	earlyStep, earlyTime, earlyShare = 1.5, 10 * time.Second, 0.03
 	// The step grows with the rate's rise since the last cut, to the power of
 	// stepPower, to find a lifted limit. A higher power lets one process flood a fleet.
 	stepPower = 3
@@ -156,31 +160,50 @@ const (
 	timerSlack = 2 * time.Millisecond
 )
 
+// Bursting.
+const (
+	// A pace is tested after burstAfter cuts, if fewer than burstRound attempts were
+	// served for each. Rarer refusals leave it fast enough, whatever their cause.
+	burstAfter, burstRound = 4, 20
+	// A dry quota serves at most burstLuck of burstSize attempts, besides what it refills
+	// meanwhile. A server that refuses half at random serves more in 19 tests of 20.
+	burstSize, burstLuck = 12, 3
+)
+
 // Resting.
 const (
-	// A pace is given up at measuredFloor of the rate that a rest measured, or else
-	// at guessedFloor of what it served in its first sampleTime or sampleSize
-	// attempts. floorMargin comes off both, as low rates wander widely.
-	measuredFloor, guessedFloor, floorMargin = 1.0 / 4, 1.0 / 6, 0.5
-	sampleTime, sampleSize                   = 5 * time.Second, 40
-	// It is also given up once refusals lead successes by maxLosses. Those of a
-	// hold's first settleTime don't count, as a fleet starts far too fast.
-	maxLosses, settleTime = 10, 12 * time.Second
-	// While new calls pile up, a pace of no use costs too much to wait that long.
-	busySettleTime = 2 * time.Second
+	// A pace is given up at measuredFloor of the rate that a rest measured, or else at
+	// guessedFloor of what it served in its first sampleTime. The rates in a fleet wander
+	// widely, so higher floors would make it rest. Low rates wander most, so floorMargin
+	// comes off both, but never below lowestFloor.
+	measuredFloor, guessedFloor, floorMargin, lowestFloor = 1.0 / 3, 1.0 / 6, 0.75, 0.1
+	sampleTime                                            = 5 * time.Second
+	// Any pace is given up at slowestRate, since one call alone retries about that often.
+	slowestRate = 0.1
+	// A stream's pace is given up at streamFloor of what was served without one. A lone
+	// process stays above that through three cuts.
+	streamFloor = 0.7
+	// A pace must bring the odds of a refusal down to oddsShare of what they were without
+	// one, and below even. It is given up once it is maxLosses refusals over that. Those of
+	// a hold's first settleTime don't count, as a fleet starts far too fast.
+	oddsShare, maxLosses, settleTime = 0.5, 10, 12 * time.Second
 	// A first pace below auditRate has no room to fall, so it is compared once with none.
 	auditRate = 2.5
-	// It is spared that while it keeps steadyShare of its baseline and serves
+	// So is one that has been cut over auditCuts times and has served under auditRound for
+	// each. It is likely in a large fleet, whose other processes are about to rest.
+	auditCuts, auditRound = 12, 3
+	// It is spared that while it keeps steadyShare of its initial rate and serves
 	// steadyRound for a refusal, as it does alone on a slow bucket.
 	steadyShare, steadyRound = 0.9, 6
 	// One that was spared, or was faster then, is compared if it falls to lateAuditShare
-	// of both its baseline and auditRate. Random refusals would keep it there for good.
+	// of both its initial rate and auditRate. Random refusals would keep it there for good.
 	lateAuditShare = 0.5
 	// A rest ends at a multiple of its length on the wall clock. Each is restGrowth
 	// times the last, so that trying again costs little beside a lasting rival.
 	firstRest, restGrowth, longestRest = 40 * time.Second, 4, wait.Cycle
 	// It measures over its last measureTime, when the most processes are resting too.
-	measureTime = 10 * time.Second
+	// A process may join a rest with only leastMeasure to go, or it would take the next alone.
+	measureTime, leastMeasure = 10 * time.Second, 2 * time.Second
 	// Its backlog leaves about as fast as it came, and at most maxReleaseGap apart.
 	maxReleaseGap = 50 * time.Millisecond
 )

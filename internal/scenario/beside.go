@@ -10,7 +10,7 @@ import (
 // BesideRows returns the scenarios whose bounds depend on what independent backoff
 // reaches on the same arrivals.
 func BesideRows() []Row {
-	return slices.Concat(outageRows(), lookalikeRows(), competingRows(), thriftRows(), fleetRows())
+	return slices.Concat(blipRows(), lookalikeRows(), competingRows(), thriftRows(), fleetRows())
 }
 
 func class(name string) Shape { return func(_ int, req *Request) { req.Class = name } }
@@ -49,7 +49,7 @@ func stream(name string, server func() Server, calls Stream, judge func(*Result)
 }
 
 func pool(name string, server func() Server, workers Pool, judge func(*Result) []Figure) Row {
-	return Row{Name: name, Judge: judge, Run: func(seed uint64, client Client) *Result {
+	return Row{Name: name, Chaotic: true, Judge: judge, Run: func(seed uint64, client Client) *Result {
 		return Start(seed, server(), client).Pool(workers).Wait()
 	}}
 }
@@ -64,7 +64,7 @@ func downBetween(service, from, to time.Duration) Server {
 	return Down(service, func(now time.Duration, _ Request) bool { return from <= now && now < to })
 }
 
-func outageRows() []Row {
+func blipRows() []Row {
 	blip := func(name string, length time.Duration, perSecond float64, deadline, service time.Duration) Row {
 		end := sec + length
 		calls := Stream{PerSecond: perSecond, To: end + 8*sec + 10*service, Deadline: deadline}

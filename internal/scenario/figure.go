@@ -13,8 +13,10 @@ type Row struct {
 	Limits []quota.Limit
 	// Interactive says that the figures on failed calls also bind retry.Interactive.
 	Interactive bool
-	Run         func(seed uint64, client Client) *Result
-	Judge       func(*Result) []Figure
+	// Chaotic says that runs differ widely, down to the order of goroutines.
+	Chaotic bool
+	Run     func(seed uint64, client Client) *Result
+	Judge   func(*Result) []Figure
 }
 
 // Figure is a measurement and the bound on it.

@@ -25,7 +25,7 @@ func competingRows() []Row {
 	ours := func(c Call) bool { return c.Process == 0 }
 	rival := func(name string, eager bool, load func(*Run)) Row {
 		return Row{
-			Name: name,
+			Name: name, Chaotic: true,
 			Run: func(seed uint64, client Client) *Result {
 				run := Start(seed, bucket50(), client)
 				load(run)
@@ -40,7 +40,7 @@ func competingRows() []Row {
 	streaming := rival("rival-stream", true, func(run *Run) {
 		run.Arrivals(Stream{PerSecond: 20, To: end, Deadline: 10 * sec, Poisson: true})
 	})
-	streaming.Interactive = true
+	streaming.Interactive, streaming.Chaotic = true, false
 	twice := Stream{PerSecond: 200, To: minute, Deadline: 5 * sec}
 	return []Row{
 		streaming,
@@ -66,7 +66,7 @@ func fleetRows() []Row {
 	const end = 5 * minute
 	fleet := func(name string, processes, workers int, server func() Server, share float64) Row {
 		return Row{
-			Name: name,
+			Name: name, Chaotic: true,
 			Run: func(seed uint64, client Client) *Result {
 				return fleetOf(seed, server(), client, processes, func(run *Run) { run.Pool(Pool{Workers: workers, To: end}) })
 			},

@@ -16,7 +16,10 @@ const (
 
 // Rows returns the scenarios with fixed bounds: quotas, then outages, then those in which sharing
 // could do harm.
-func Rows() []Row {
+func Rows() []Row { return append(QuotaRows(), OutageRows()...) }
+
+// QuotaRows returns those in which a pool of workers meets a quota.
+func QuotaRows() []Row {
 	window := func() Limiter { return FixedWindow(100, minute, 0) }
 	declared := []quota.Limit{{Count: 100, Per: minute}}
 	const windows = 19 * minute
@@ -28,7 +31,12 @@ func Rows() []Row {
 		quotaRow("bucket", nil, 39*sec, 150, 1.15, func() Quota { return Quota{Limiter: Bucket(50, 50)} }),
 		quotaRow("declared-fixed", declared, windows, 0, 1.06, func() Quota { return Quota{Limiter: window()} }),
 		quotaRow("declared-sliding", declared, windows, 0, 1.06, func() Quota { return Quota{Limiter: SlidingWindow(100, minute)} }),
+	}
+}
 
+// OutageRows returns the rest.
+func OutageRows() []Row {
+	return []Row{
 		outage{name: "restart", capacity: 400, to: 60 * sec, end: 150 * sec, load: 0.1, success: 99}.row(),
 		outage{name: "many-users", capacity: 400, to: 60 * sec, end: 150 * sec, load: 0.1, success: 99, manyUsers: true}.row(),
 		outage{name: "overload", capacity: 250, reduced: 50, to: 50 * sec, end: 200 * sec, load: 0.6, success: 90}.row(),
