@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -198,5 +199,26 @@ func TestAttemptTimeoutGrows(t *testing.T) {
 		client := newClient(t, server.Transport(), retry.Config{AttemptTimeout: time.Second})
 		require.Equal(t, "ok", text(t, get(t, client, server.URL)))
 		require.Equal(t, []time.Duration{2 * time.Second, 4 * time.Second}, server.Gaps())
+	})
+}
+
+func TestALaterResetHoldsThoughAHurriedCallOverdrewTheWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sentAt []time.Duration
+		client := newClient(t, baseFunc(func(req *http.Request) (*http.Response, error) {
+			reset := "60"
+			if sentAt = append(sentAt, time.Since(bubbleStart)); len(sentAt) == 1 {
+				reset = "5"
+			}
+			spent := header("X-Ratelimit-Limit", "10", "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset", reset)
+			return &http.Response{StatusCode: http.StatusOK, Header: spent, Body: http.NoBody, Request: req}, nil
+		}), retry.Config{})
+		hurried, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+
+		for _, ctx := range []context.Context{t.Context(), hurried, t.Context()} {
+			text(t, do(t, client, newRequest(ctx, t, http.MethodGet, "http://api.test/", nil)))
+		}
+		require.Equal(t, []time.Duration{0, 0, time.Minute}, sentAt)
 	})
 }

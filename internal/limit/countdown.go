@@ -114,7 +114,7 @@ func (l *countdown) hear(now wait.Instant, share Share, a policy.Allowance) {
 	case l.guessed || resetAt < l.resetAt:
 		l.resetAt, l.guessed = resetAt, false
 	case resetAt <= l.resetAt+2*time.Second:
-	case a.Remaining > l.left:
+	case a.Remaining > max(l.left, 0): // Calls that could not wait make left negative.
 		l.refills = partly // A sliding window has made more room. Ask how much at the earlier reset.
 	default:
 		l.resetAt = resetAt
