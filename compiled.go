@@ -121,7 +121,7 @@ func (r *compiled) settingsFor(protocol Protocol, verb, host, method string) *se
 				return rule
 			}
 			return byVerb
-		case byVerb == nil && slices.Contains(rule.verbs, verb):
+		case slices.Contains(rule.verbs, verb) && (byVerb == nil || rule.mark == markAtMostOnce && byVerb.mark != markAtMostOnce):
 			byVerb = rule
 		}
 	}

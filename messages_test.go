@@ -49,6 +49,7 @@ func TestABareVerbMatchesRequests(t *testing.T) {
 		"unless for functions":  {[]retry.Rule{{Methods: post, Protocol: retry.Func, Idempotent: true}}, "POST", 1},
 		"to mark them":          {[]retry.Rule{{Methods: post, Protocol: retry.HTTP, Idempotent: true}}, "POST", 7},
 		"but keeps a later ban": {[]retry.Rule{{Methods: remove, MaxAttempts: 2}, {Methods: []string{"/pay"}, AtMostOnce: true}}, "DELETE", 1},
+		"by a bare verb too":    {[]retry.Rule{{Methods: []string{"PUT", "DELETE"}, MaxAttempts: 2}, {Methods: remove, AtMostOnce: true}}, "DELETE", 1},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			assert.Equal(t, c.attempts, sendFailing(t.Context(), t, newRetrier(t, retry.Config{Rules: c.rules}), c.verb, 503).Attempts)
