@@ -21,7 +21,7 @@ func ObserveCache[V any](name string, c *cache.Cache[V], opts ...Option) error {
 		loads       = instrument(m, counter, "retry.cache.loads", "{load}", "Calls of a load function.")
 		loadErrors  = instrument(m, counter, "retry.cache.load.errors", "{error}", "Loads that failed.")
 		storeErrors = instrument(m, counter, "retry.cache.store.errors", "{error}", "Failed reads and writes of the store.")
-		evictions   = instrument(m, counter, "retry.cache.evictions", "{entry}", "Entries removed to stay within the memory label.")
+		evictions   = instrument(m, counter, "retry.cache.evictions", "{entry}", "Entries removed to stay within the memory bound.")
 		entries     = instrument(m, level, "retry.cache.entry.count", "{entry}", "Entries in memory.")
 		bytes       = instrument(m, level, "retry.cache.memory.usage", "By", "Estimated size of the entries in memory.")
 
