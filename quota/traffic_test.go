@@ -141,7 +141,8 @@ func TestRandomTrafficFailsNoMoreCallsThanIndependentBackoff(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			row, cfg := drawTraffic(seed)
-			ours, independent := beside(t, row, cfg, 1)
+			// One run of independent backoff misses this margin against another a few times in a thousand.
+			ours, independent := beside(t, row, cfg, 3)
 			assert.True(t, ours[0].Met(), "%s: %v against %v", row.Name, ours[0], independent[0])
 		})
 	}

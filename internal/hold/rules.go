@@ -96,7 +96,7 @@ func (h *hold) reserve(call *Call) time.Duration {
 		return 0
 	}
 	var pause float64
-	if call.stated > 0 && !h.control.window.waitedOut(call.failedAt, call.stated) {
+	if call.stated > statedRounding && !h.control.window.waitedOut(call.failedAt, call.stated) {
 		// The server stated what was still missing after the last pause.
 		pause = (call.reserved + call.stated).Seconds()
 	}

@@ -17,6 +17,8 @@ const (
 	// up for it, reserveGrowth times as many with each failure. Fewer failures are
 	// common by chance, and saving up for them would waste the quota.
 	reserveAfter, reserveGrowth = 2, 4
+	// Servers round waits up to statedRounding, so one that short is no sign of a large call.
+	statedRounding = time.Second
 	// failFastWait is how long HoldFailFast lets a call wait for a first probe.
 	failFastWait = 250 * time.Millisecond
 )
