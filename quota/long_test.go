@@ -3,7 +3,9 @@
 package quota_test
 
 import (
+	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"strconv"
 	"testing"
@@ -123,5 +125,23 @@ func TestRivalThatComesLaterDoesNotTakeTheQuota(t *testing.T) {
 			}).Done(end, func(c scenario.Call) bool { return c.Process == 0 && c.Start > 2*time.Minute })
 		}
 		assert.Greater(t, done(quota.HoldWait), done(quota.HoldOff)*7/10, "eager: %t", eager)
+	}
+}
+
+func TestHealthyServerWithSlowCallsIsNotHeldAfterAnOutage(t *testing.T) {
+	for _, typical := range []time.Duration{300 * time.Millisecond, 4 * sec} {
+		for seed := range uint64(5) {
+			server := func(ctx context.Context, run *scenario.Run, req scenario.Request) (scenario.Reply, error) {
+				// Latency has a long tail, so about one call in a hundred times out.
+				service := time.Duration(float64(typical) * math.Exp(0.8*math.Sqrt2*math.Erfinv(2*run.Float64()-1)))
+				return scenario.Down(service, func(now time.Duration, _ scenario.Request) bool { return now < 30*sec })(ctx, run, req)
+			}
+			r := simulate(t, func() *scenario.Result {
+				client := scenario.HTTP(retry.Config{AttemptTimeout: 7 * typical, Rand: scenario.Jitter(seed)})
+				calls := scenario.Stream{PerSecond: 20, To: 4 * time.Minute, Deadline: 35 * typical, Poisson: true}
+				return scenario.Start(seed, server, client).Arrivals(calls).Wait()
+			})
+			assert.Greater(t, r.Select(func(c scenario.Call) bool { return c.Start > time.Minute }).Success(), 0.99, "%v, seed %d", typical, seed)
+		}
 	}
 }

@@ -273,3 +273,16 @@ func TestWaitsStatedAtRandomDoNotStopEveryone(t *testing.T) {
 		assert.Less(t, ours, 3*independent+time.Minute, tc)
 	}
 }
+
+func TestCallThatCanNeverFitDoesNotStopTheOthers(t *testing.T) {
+	r := simulate(t, func() *scenario.Result {
+		server := scenario.Guarded(sec/2, scenario.Tokens(1000, 10_000))
+		return scenario.Start(1, server, scenario.HTTP(retry.Config{Rand: scenario.Jitter(1)})).
+			Pool(scenario.Pool{Workers: 32, To: 5 * time.Minute, Shape: func(n int, req *scenario.Request) {
+				if req.Cost = 100; n%300 == 50 {
+					req.Cost = 50_000
+				}
+			}}).Wait()
+	})
+	assert.Greater(t, r.Done(5*time.Minute, nil), 3000*3/4)
+}

@@ -139,3 +139,16 @@ func (q randomQuota) String() string {
 	return fmt.Sprintf("%s %d/%v burst %v, calls %v/%v, hinted %t, %d workers, %d jobs",
 		q.kind, q.limit, q.period, q.burst, q.success, q.refusal, q.hinted, q.workers, q.jobs)
 }
+
+func TestQuotasThatNeedAHeuristic(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a window that has been waited out is not saved up for again": 10142,
+		"slow refusals keep the step small":                           10137,
+		"a silent probe sets the delay of a refusal":                  10090,
+		"a stated wait of a second is no sign of a large call":        40065,
+	} {
+		c := runContest(t, seed)
+		ours, alone := c.failed()
+		assert.False(t, c.slower() || ours > 1.1*alone+10, "%s: %v", name, c)
+	}
+}

@@ -147,3 +147,10 @@ func TestRandomTrafficFailsNoMoreCallsThanIndependentBackoff(t *testing.T) {
 		})
 	}
 }
+
+// A dropped pace leaves a backlog. If that went all at once, many more of its calls would fail.
+func TestBacklogOfADroppedPaceLeavesGradually(t *testing.T) {
+	row, cfg := drawTraffic(22413)
+	ours, independent := beside(t, row, cfg, 5)
+	assert.True(t, ours[0].Met(), "%s: %v against %v", row.Name, ours[0], independent[0])
+}

@@ -25,9 +25,8 @@ type controller struct {
 
 	// stream says that new calls keep coming whatever becomes of earlier ones, unlike a pool's.
 	stream bool
-	// passed says that an attempt has succeeded since the hold began, and burst that
-	// the server has been tested with one.
-	passed, burst bool
+	// burst says that the server has been tested with one.
+	burst bool
 }
 
 // state is *probing, *draining, *pacing, *bursting or *resting. Methods that return a state
@@ -108,7 +107,6 @@ func (c *controller) settle(now wait.Instant, r result) {
 		p.flying-- // Also while probing, which may go back to this pace.
 	}
 	c.enter(now, c.state.settle(c, now, r))
-	c.passed = c.passed || r.signal == Served && r.sentAt >= c.began
 }
 
 // trip takes the detector's word that calls keep failing, the latest with r.

@@ -28,8 +28,8 @@ type detector struct {
 	// that ran beside another.
 	last     *Call
 	overlaps int
-	// skips counts the retries that failed after a new call had passed, since a
-	// retry last did. newPassed says that one has, since the last of them.
+	// skips counts the retries that failed just after a new call had succeeded, which
+	// newPassed says. A retry that succeeds resets it.
 	skips     int
 	newPassed bool
 }

@@ -25,15 +25,16 @@
 //	  |  the rest ends    |                       |
 //	  +-------------------+-----------------------+ the pace is of no use
 //
-// The detector also sends pacing and draining back to probing, on an outage.
+// The detector also sends pacing and draining back to probing, on an outage. Probing
+// goes to resting if its failures show that the pace before it was of no use.
 // A hold is on in every state but resting, and ends once nobody has had to wait.
 //
 // Probing sends one attempt at a time. If a quota stays shut for long, it is
 // taken for a window: the next probes close in on one period after it opened,
 // and the pace rises quickly to use the window up.
 //
-// Draining frees new calls, and lets the backlog back through a window of
-// attempts in flight that grows until latency rises.
+// Draining lets the backlog back through a window of attempts in flight that grows
+// until latency rises. New calls go at once, unless the server times out again.
 //
 // Pacing adds to the rate with each attempt, and takes a share off at each
 // refusal. Processes that share a quota are refused in proportion to their rates,
@@ -47,7 +48,7 @@
 // end. Both show as a rate that falls while refusals go on, compared with how calls
 // fared unpaced (baseline.go). Rests end at round times on the wall clock, so that
 // the processes of a fleet start pacing together, each at the rate that it was
-// just served.
+// just served. A slow first pace is also compared with one short rest, the audit.
 //
 // # What it can't tell
 //

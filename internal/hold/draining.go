@@ -12,9 +12,12 @@ import (
 // A quick refusal shows a server that is keeping up, and changes nothing.
 type draining struct {
 	since wait.Instant
-	// slow says that the server has timed out. relapsed says that it did so with
-	// new calls freed, which therefore take turns too.
+	// slow says that the server is timing out, as it last did at slowAt. relapsed says
+	// that it has done so during a drain, so new calls take turns too.
 	slow, relapsed bool
+	slowAt         wait.Instant
+	// timeouts counts those since the last success.
+	timeouts int
 	// window is how many attempts may be in flight. Only those numbered above from
 	// count, the latest of which left at sentAt.
 	window             float64
@@ -27,7 +30,7 @@ type draining struct {
 }
 
 func newDraining(now wait.Instant, slow, relapse bool) *draining {
-	return &draining{since: now, slow: slow, relapsed: slow && relapse, window: firstWindow, sentAt: now}
+	return &draining{since: now, slow: slow, slowAt: now, relapsed: slow && relapse, window: firstWindow, sentAt: now}
 }
 
 func (d *draining) advance(_ *controller, now wait.Instant, _ bool) (state, wait.Instant) {
@@ -54,15 +57,25 @@ func (d *draining) settle(_ *controller, now wait.Instant, r result) state {
 	}
 	switch {
 	case r.signal == TimedOut && r.sentAt >= d.since:
-		if !d.relapsed {
-			d.baseline = d.least // The first samples were taken in a queue.
+		if d.window, d.timeouts = d.window-1, d.timeouts+1; d.timeouts >= relapseRun {
+			d.relapse(now, now-r.sentAt)
 		}
-		d.window, d.slow, d.relapsed = d.window-1, true, true
 	case r.signal == Served && r.sentAt > wait.LongAgo:
-		d.window += d.growth(now - r.sentAt)
+		d.window, d.timeouts = d.window+d.growth(now-r.sentAt), 0
+		if now-d.slowAt > slowTime {
+			d.slow, d.relapsed = false, false
+		}
 	}
 	d.window = max(d.window, 1)
 	return d
+}
+
+// relapse follows a run of attempts that timed out after the given time.
+func (d *draining) relapse(now wait.Instant, timeout time.Duration) {
+	if !d.relapsed {
+		d.baseline = max(d.least, timeout/timeoutShare) // The first samples were taken in a queue.
+	}
+	d.slow, d.relapsed, d.slowAt = true, true, now
 }
 
 // growth returns what a success with this latency adds to the window.

@@ -18,7 +18,7 @@ type hold struct {
 	control            controller
 	queue              queue
 
-	// seen and yielding are the controller's state, and yields, as of the last change.
+	// seen and yielding are what follow last found: the controller's state, and the result of yields.
 	seen     state
 	yielding bool
 	// on is whether the hold was last reported as started, at startedAt.
@@ -36,8 +36,7 @@ type hold struct {
 
 	// nextAt is when the queue's keeper must dispatch again.
 	nextAt wait.Instant
-	// No turn is given before pausedUntil, and then the first to reserved, if that
-	// is set.
+	// No turn is given before pausedUntil. The next then goes to reserved, if that is set.
 	reserved    *waiter
 	pausedUntil wait.Instant
 	// releaseGap spaces the turns of a backlog in a rest.

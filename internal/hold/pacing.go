@@ -19,12 +19,15 @@ type pacing struct {
 	// limits those has room as soon as one ends.
 	flying, places int
 
-	// sent numbers the attempts. The round began with the refusal of number dry,
-	// sent at dryAt, and refused have failed since. The round before served lastRound.
-	sent, dry, refused, lastRound int
-	dryAt                         wait.Instant
-	// Attempts up to heeded left before the last refusal that was acted on, and
-	// barren counts such refusals with nothing served in between.
+	// sent counts the attempts, which gives each a number.
+	sent int
+	// The round began when the attempt numbered dry, sent at dryAt, was refused.
+	dry   int
+	dryAt wait.Instant
+	// refused counts this round's refusals, and lastRound the successes of the round before.
+	refused, lastRound int
+	// Attempts numbered up to heeded were in flight at the last cut, so their refusals are
+	// old news. barren counts the other refusals, since anything was last served.
 	heeded, barren int
 
 	// served counts the successes since the limit was found, at foundAt. Earlier
@@ -115,8 +118,9 @@ func (p *pacing) resume(c *controller, now, probedAt wait.Instant, gap time.Dura
 	return p
 }
 
-// cut ends a round with the attempt last. Of its turns, served were used. A short
-// round says little, so it moves the rate only part of the way to that share.
+// cut ends the round at the attempt last, and lowers the rate. The round had so many turns,
+// and served of them succeeded. The rate moves toward that share, but only part of the way
+// if the round was short.
 func (p *pacing) cut(c *controller, last turn, served int, turns float64) {
 	c.window.served += served
 	c.window.cuts++

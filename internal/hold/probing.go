@@ -32,13 +32,12 @@ func newProbing(now wait.Instant, r result) *probing {
 	return &probing{since: now, sentAt: now, cause: r.signal, statedUntil: now + r.stated}
 }
 
-// contested reports that the interrupted pace was refused here and there, as it is
-// beside other clients. Failed probes then count against it, which those of a spent
-// window must not. A pace that no attempt has yet passed began by mistake.
+// contested reports whether other clients seem to be taking the quota. A window serves
+// many attempts and then none, but a contested quota refuses one every so often. Only
+// then do failed probes count against the pace.
 func (p *probing) contested(c *controller) bool {
 	w := &c.window
-	sparse := w.size < smallWindow && w.served < minWindow*max(w.cuts, 1)
-	return p.pace != nil && c.passed && (sparse || w.cuts > windowCuts)
+	return p.pace != nil && (w.served < minWindow*max(w.cuts, 1) || w.cuts > windowCuts)
 }
 
 func (p *probing) advance(c *controller, now wait.Instant, overdue bool) (state, wait.Instant) {
@@ -101,8 +100,9 @@ func (p *probing) shutForAll(c *controller) bool {
 }
 
 // align moves a probe to a round time on the wall clock, so that the processes
-// which share a window find it open together. Each is a little late, by the
-// arbitrary digits of its salt, or a bucket would serve the same one every time.
+// which share a window find it open together. If they probed at the very same instant,
+// a bucket would serve the same one each time. So each adds a small delay of its own,
+// taken from the microseconds of salt.
 func align(at wait.Instant, gap, salt time.Duration) wait.Instant {
 	grid := wait.Cycle
 	for grid > max(gap, firstGap) {

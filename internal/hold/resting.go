@@ -32,20 +32,15 @@ func (c *controller) giveUp(now wait.Instant) state {
 	return newResting(now, (now+leastMeasure).Truncate(c.rest)+c.rest)
 }
 
-// auditDue reports whether it is time for an audit: a short rest, to see if a slow pace
-// is served less than no pace would be. There is only one. Processes that began together
-// take it together, since one that rested alone would be served far more than its part.
-// For the same reason, only a much slower pace is audited at a later time.
+// auditDue reports whether it is time for the audit: one short rest, to see if a slow pace
+// is served less than no pace would be. Processes that began together take it together,
+// since one that rested alone would be served far more than its part.
 func (c *controller) auditDue(now wait.Instant, p *pacing) bool {
-	first, end := auditEnd(c.began+firstRest/2), auditEnd(now)
-	switch left := end - now; {
-	case c.rest > 0 || end < first || left < leastMeasure || left > measureTime:
+	if left := auditEnd(c.began+firstRest/2) - now; c.rest > 0 || left < leastMeasure || left > measureTime {
 		return false
-	case end == first:
-		w := &c.window
-		return (p.rate < auditRate || w.cuts > auditCuts && w.served < auditRound*w.cuts) && !p.steady()
 	}
-	return p.rate < lateAuditShare*min(auditRate, p.initial)
+	w := &c.window
+	return (p.rate < auditRate || w.cuts > auditCuts && w.served < auditRound*w.cuts) && !p.steady()
 }
 
 // steady reports whether a pace keeps the rate that it began with, and is seldom refused.

@@ -86,7 +86,7 @@ func (p *pacing) futile(c *controller) bool {
 }
 
 // Rule 4: nobody starves. [queue.pick] gives turns to the oldest call, and the
-// engine does not count a probe as one of a call's attempts.
+// engine does not count a probe as one of a call's attempts, unless it may make only one.
 
 // reserve returns how long everyone waits before a call's turn, so that a quota
 // of tokens saves up for a call that is larger than the rest.
@@ -103,7 +103,10 @@ func (h *hold) reserve(call *Call) time.Duration {
 	if n := call.pacedFailures - reserveAfter; n > 0 {
 		pause = max(pause, math.Pow(reserveGrowth, float64(n))/p.rate)
 	}
-	return seconds(min(pause, longestGap.Seconds()))
+	if pause > longestGap.Seconds() {
+		return 0 // It may never fit, and must not stop the others for good.
+	}
+	return seconds(pause)
 }
 
 // dueAt returns when a call would have given up by itself: a whole schedule

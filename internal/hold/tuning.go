@@ -118,6 +118,12 @@ const (
 	// slotTime is how long attempts can fill the window, so that long polls and
 	// idle streams block nobody.
 	slotTime = time.Second
+	// A healthy server times out now and then, so it takes relapseRun timeouts in a row to
+	// show a queue. That is forgotten after slowTime, which outlasts most backlogs.
+	relapseRun, slowTime = 3, 2 * time.Minute
+	// Latency under the timeout over timeoutShare is never taken for a queue, as a
+	// healthy server's can vary a hundredfold.
+	timeoutShare = 4
 	// baselineSamples successes set the latency of an idle server. The window
 	// stops growing at queueShare and queueDelay above it, and then shrinks by up
 	// to mostShrink with each success.
@@ -186,20 +192,17 @@ const (
 	// process stays above that through three cuts.
 	streamFloor = 0.7
 	// A pace must bring the odds of a refusal down to oddsShare of what they were without
-	// one, and below even. It is given up once it is maxLosses refusals over that. Those of
-	// a hold's first settleTime don't count, as a fleet starts far too fast.
+	// one, and below even. It is given up once it is maxLosses refusals over that. Those in
+	// the first settleTime of a first pace don't count, as a fleet starts far too fast.
 	oddsShare, maxLosses, settleTime = 0.5, 10, 12 * time.Second
-	// A first pace below auditRate has no room to fall, so it is compared once with none.
+	// A first pace below auditRate has no room to fall to a floor, so it is audited.
 	auditRate = 2.5
-	// So is one that has been cut over auditCuts times and has served under auditRound for
-	// each. It is likely in a large fleet, whose other processes are about to rest.
+	// A pace is also audited if it has been cut over auditCuts times, and has served under
+	// auditRound attempts for each cut. It is then likely in a large fleet that is about to rest.
 	auditCuts, auditRound = 12, 3
-	// It is spared that while it keeps steadyShare of its initial rate and serves
-	// steadyRound for a refusal, as it does alone on a slow bucket.
+	// A pace is not audited if it keeps steadyShare of its initial rate and serves steadyRound
+	// attempts for each refusal, as a lone process does on a slow bucket.
 	steadyShare, steadyRound = 0.9, 6
-	// One that was spared, or was faster then, is compared if it falls to lateAuditShare
-	// of both its initial rate and auditRate. Random refusals would keep it there for good.
-	lateAuditShare = 0.5
 	// A rest ends at a multiple of its length on the wall clock. Each is restGrowth
 	// times the last, so that trying again costs little beside a lasting rival.
 	firstRest, restGrowth, longestRest = 40 * time.Second, 4, wait.Cycle
