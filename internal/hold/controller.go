@@ -19,12 +19,8 @@ type controller struct {
 	// rest is the length of the last rest, or 0 before the first.
 	rest time.Duration
 
-	unpaced baseline
-	// losses adds up the refusals under a pace, less the credit for its successes.
-	losses float64
-
-	// stream says that new calls keep coming whatever becomes of earlier ones, unlike a pool's.
-	stream bool
+	// losses adds up the refusals under a pace, less the credit for each of its successes.
+	losses, credit float64
 	// burst says that the server has been tested with one.
 	burst bool
 }
@@ -68,8 +64,8 @@ func (t turn) probe() bool {
 	return t.state != nil && !is[*pacing](t.state) && !is[*draining](t.state)
 }
 
-func newController(unpaced baseline) controller {
-	return controller{state: &resting{}, unpaced: unpaced}
+func newController(unpaced sample) controller {
+	return controller{state: &resting{}, credit: unpaced.credit()}
 }
 
 // enter makes every transition.

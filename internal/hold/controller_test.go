@@ -22,7 +22,7 @@ type driver struct {
 }
 
 func tripped(signal Signal) *driver {
-	d := &driver{controller: newController(unmeasured())}
+	d := &driver{controller: newController(sample{})}
 	d.trip(0, result{signal: signal})
 	return d
 }
@@ -82,7 +82,7 @@ func TestProbesThinOutWithAge(t *testing.T) {
 }
 
 func TestProbeWaitsForAStatedTime(t *testing.T) {
-	c := newController(unmeasured())
+	c := newController(sample{})
 	c.trip(0, result{signal: Throttled, stated: time.Minute})
 	assert.Equal(t, time.Minute, c.nextSend(0, false))
 	assert.Equal(t, busyGap, c.nextSend(0, true), "unless a call is about to give up")
@@ -110,7 +110,7 @@ func TestSilentProbeCountsAsAcceptedUnlessTheServerTimesOut(t *testing.T) {
 }
 
 func TestSuccessFromBeforeTheHoldProvesNothing(t *testing.T) {
-	c := newController(unmeasured())
+	c := newController(sample{})
 	c.trip(5*sec, result{signal: Down})
 	c.settle(6*sec, result{turn: turn{sentAt: 4 * sec}, signal: Served})
 	assert.IsType(t, &probing{}, c.state)

@@ -46,7 +46,7 @@
 // Resting leaves calls to their own backoff. A client that does not pace takes
 // whatever a pace leaves, and a server that refuses at random cuts a pace without
 // end. Both show as a rate that falls while refusals go on, compared with how calls
-// fared unpaced (baseline.go). Rests end at round times on the wall clock, so that
+// fared unpaced (sample.go). Rests end at round times on the wall clock, so that
 // the processes of a fleet start pacing together, each at the rate that it was
 // just served. A slow first pace is also compared with one short rest, the audit.
 //

@@ -60,9 +60,6 @@ func (h *hold) over(now wait.Instant) bool {
 
 // settle takes an outcome that the evidence has taken already, and tripped on if trips.
 func (h *hold) settle(now wait.Instant, call *Call, r result, f *policy.Failure, trips bool) {
-	if is[*resting](h.control.state) { // A pace would blur the difference.
-		h.control.stream = !h.evidence.pool()
-	}
 	h.control.settle(now, r)
 	switch {
 	case r.signal.Failed():

@@ -124,7 +124,7 @@ func (p *pacing) resume(c *controller, now, probedAt wait.Instant, gap time.Dura
 func (p *pacing) cut(c *controller, last turn, served int, turns float64) {
 	c.window.served += served
 	c.window.cuts++
-	c.losses = max(c.losses-c.unpaced.credit*float64(served), 0)
+	c.losses = max(c.losses-c.credit*float64(served), 0)
 	if p.dry == 0 {
 		p.foundAt = last.sentAt
 	} else {

@@ -95,7 +95,7 @@ func (p *probing) nextProbe(c *controller, overdue bool) wait.Instant {
 // shutForAll reports whether a wait that the server stated to one call can be taken for
 // all. A server that refuses at random states waits too, and goes on serving the others.
 func (p *probing) shutForAll(c *controller) bool {
-	mostlyRefused := p.pace == nil && c.unpaced.credit == unmeasured().credit
+	mostlyRefused := p.pace == nil && c.credit == fullCredit
 	return mostlyRefused || c.window.spent() || p.failures >= confirmingProbes
 }
 
@@ -168,7 +168,7 @@ func (p *probing) open(c *controller, now, sentAt wait.Instant) state {
 		return p.pace.resume(c, now, sentAt, p.firstGap(c))
 	case !brief:
 		w.reopen(sentAt, shut)
-		c.losses, c.unpaced = 0, unmeasured()
+		c.losses, c.credit = 0, fullCredit
 	}
 	rate, step := w.pace()
 	return newPacing(now, max(rate, p.demand), step)

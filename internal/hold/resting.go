@@ -28,7 +28,7 @@ func (c *controller) giveUp(now wait.Instant) state {
 	if now-c.began > longestRest {
 		c.rest = 0
 	}
-	c.rest, c.unpaced = min(max(restGrowth*c.rest, firstRest), longestRest), unmeasured()
+	c.rest, c.credit = min(max(restGrowth*c.rest, firstRest), longestRest), fullCredit
 	return newResting(now, (now+leastMeasure).Truncate(c.rest)+c.rest)
 }
 
@@ -62,7 +62,7 @@ func (s *resting) advance(c *controller, now wait.Instant, _ bool) (state, wait.
 	if now < s.until || s.served == 0 {
 		return s, now
 	}
-	c.unpaced = s.baseline(s.until)
+	c.credit = s.credit()
 	measured := s.served / (s.until - s.since).Seconds()
 	rate := measured
 	if s.paced > 0 {

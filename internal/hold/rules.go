@@ -80,9 +80,8 @@ func (h *hold) frees(call *Call) bool {
 // Rule 3: a pace has to earn its keep.
 
 // futile reports whether the pace saves too few refusals, or costs too many successes.
-// A stream can afford little of that: what it is not served piles up, and later fails.
 func (p *pacing) futile(c *controller) bool {
-	return c.losses >= maxLosses || p.rate < max(p.floor, slowestRate) || c.stream && p.rate < streamFloor*c.unpaced.rate
+	return c.losses >= maxLosses || p.rate < max(p.floor, slowestRate)
 }
 
 // Rule 4: nobody starves. [queue.pick] gives turns to the oldest call, and the

@@ -180,7 +180,7 @@ func (s *Set) settle(now wait.Instant, call *Call, credential uint64, route Rout
 	}
 	tripped.hold = &hold{
 		verb: clip(route.Verb), prefix: clip(prefix), name: nameOf(route.Verb, prefix), breaker: s.Shared.Breaker.Load(),
-		evidence: &tripped.detector, control: newController(tripped.unpaced.baseline(now)), failedAt: wait.LongAgo,
+		evidence: &tripped.detector, control: newController(tripped.unpaced), failedAt: wait.LongAgo,
 	}
 	tripped.hold.settle(now, call, r, f, true)
 	return s.review(now, tripped)

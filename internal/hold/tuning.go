@@ -188,9 +188,6 @@ const (
 	sampleTime                                            = 5 * time.Second
 	// Any pace is given up at slowestRate, since one call alone retries about that often.
 	slowestRate = 0.1
-	// A stream's pace is given up at streamFloor of what was served without one. A lone
-	// process stays above that through three cuts.
-	streamFloor = 0.7
 	// A pace must bring the odds of a refusal down to oddsShare of what they were without
 	// one, and below even. It is given up once it is maxLosses refusals over that. Those in
 	// the first settleTime of a first pace don't count, as a fleet starts far too fast.
