@@ -120,7 +120,8 @@ func (h *hold) giveTurn(now wait.Instant) {
 	if next == nil {
 		next = h.queue.pick(now, h.control.state)
 		if pause := h.reserve(next.Value.call); pause > 0 {
-			h.reserved, h.pausedUntil, next.Value.call.reserved = next, now+pause, pause
+			h.reserved, h.reservedAt, h.pausedUntil = next, now, now+pause
+			next.Value.call.reserved = pause
 			return
 		}
 	}

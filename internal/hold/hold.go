@@ -39,6 +39,8 @@ type hold struct {
 	// No turn is given before pausedUntil. The next then goes to reserved, if that is set.
 	reserved    *waiter
 	pausedUntil wait.Instant
+	// reservedAt is when a turn was last reserved.
+	reservedAt wait.Instant
 	// releaseGap spaces the turns of a backlog in a rest.
 	releaseGap time.Duration
 }

@@ -95,7 +95,7 @@ func (h *hold) reserve(call *Call) time.Duration {
 		return 0
 	}
 	var pause float64
-	if call.stated > statedRounding && !h.control.window.waitedOut(call.failedAt, call.stated) {
+	if call.stated > statedRounding && !h.waitedOut(call) {
 		// The server stated what was still missing after the last pause.
 		pause = (call.reserved + call.stated).Seconds()
 	}
@@ -106,6 +106,13 @@ func (h *hold) reserve(call *Call) time.Duration {
 		return 0 // It may never fit, and must not stop the others for good.
 	}
 	return seconds(pause)
+}
+
+// waitedOut reports whether everyone has waited since a call was told to. A window refuses
+// many calls at once, and one such wait does for all of them. A large call will be refused again.
+func (h *hold) waitedOut(call *Call) bool {
+	w := &h.control.window
+	return w.openedAt > call.failedAt && 2*w.shut > call.stated || call.pacedFailures == 1 && h.reservedAt > call.failedAt
 }
 
 // dueAt returns when a call would have given up by itself: a whole schedule

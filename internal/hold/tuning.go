@@ -186,8 +186,8 @@ const (
 	// comes off both, but never below lowestFloor.
 	measuredFloor, guessedFloor, floorMargin, lowestFloor = 1.0 / 3, 1.0 / 6, 0.75, 0.1
 	sampleTime                                            = 5 * time.Second
-	// Any pace is given up at slowestRate, since one call alone retries about that often.
-	slowestRate = 0.1
+	// Any pace is given up at slowestRate, which is below the smallest quotas in common use.
+	slowestRate = 0.05
 	// A pace must bring the odds of a refusal down to oddsShare of what they were without
 	// one, and below even. It is given up once it is maxLosses refusals over that. Those in
 	// the first settleTime of a first pace don't count, as a fleet starts far too fast.

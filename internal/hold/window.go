@@ -23,11 +23,6 @@ func (w *window) spent() bool {
 	return w.size >= minWindow && math.Abs(float64(w.served-w.size)) <= sizeShare*float64(w.size)
 }
 
-// waitedOut reports whether the window was shut for most of a wait that was stated at a time.
-func (w *window) waitedOut(at wait.Instant, stated time.Duration) bool {
-	return w.openedAt > at && 2*w.shut > stated
-}
-
 // gap returns the wait from a probe at last to the next, in place of the usual
 // one, after so many have failed. A quota that was refused early, as a sliding
 // window may be, is likely to be short only for a moment.
