@@ -38,7 +38,7 @@ func TestTheREADMEsFiguresAreWhatTheScenariosGive(t *testing.T) {
 			leeway, runs := max(0.5, 0.02*stated), uint64(1)
 			switch {
 			case name == "AWS adaptive":
-				leeway = max(5, 0.3*stated) // Its jitter takes no seed.
+				leeway, runs = max(5, 0.3*stated), 5 // Its jitter takes no seed.
 			case row.Chaotic && column == 0:
 				leeway, runs = 0.15*stated, 9
 			case column == 0 && claim.figure == "429s":
