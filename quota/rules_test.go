@@ -236,7 +236,8 @@ func TestInteractiveCallsAreNotDelayedWhileOthersSucceed(t *testing.T) {
 	cfg.OnEvent = func(_ context.Context, e retry.Event) {
 		if e.Kind == retry.EventHoldStart {
 			holds.Add(1)
-		} else if e.Kind == retry.EventWaited {
+		}
+		if e.Kind == retry.EventWaited {
 			waits.Add(1)
 		}
 	}
