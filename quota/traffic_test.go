@@ -148,9 +148,14 @@ func TestRandomTrafficFailsNoMoreCallsThanIndependentBackoff(t *testing.T) {
 	}
 }
 
-// A dropped pace leaves a backlog. If that went all at once, many more of its calls would fail.
-func TestBacklogOfADroppedPaceLeavesGradually(t *testing.T) {
-	row, cfg := drawTraffic(22413)
-	ours, independent := beside(t, row, cfg, 5)
-	assert.True(t, ours[0].Met(), "%s: %v against %v", row.Name, ours[0], independent[0])
+func TestTrafficThatNeedsAHeuristic(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"the backlog of a dropped pace leaves gradually":  22413,
+		"a stream's pace must be served most of the time": 40307,
+	} {
+		row, cfg := drawTraffic(seed)
+		ours, independent := beside(t, row, cfg, 9)
+		t.Log(name, ours, independent)
+		assert.True(t, ours[0].Met(), "%s: %s: %v against %v", name, row.Name, ours[0], independent[0])
+	}
 }

@@ -21,6 +21,8 @@ type controller struct {
 
 	// losses adds up the refusals under a pace, less the credit for each of its successes.
 	losses, credit float64
+	// settledAt is when the refusals under a first pace begin to count.
+	settledAt wait.Instant
 	// burst says that the server has been tested with one.
 	burst bool
 }
@@ -74,7 +76,7 @@ func (c *controller) enter(now wait.Instant, next state) {
 		return
 	}
 	if is[*resting](c.state) {
-		c.began, c.window, c.losses = now, window{openedAt: now}, 0
+		c.began, c.settledAt, c.window, c.losses = now, now+settleTime, window{openedAt: now}, 0
 	}
 	c.state = next
 }

@@ -159,6 +159,9 @@ func (p *probing) open(c *controller, now, sentAt wait.Instant) state {
 		c.window = window{openedAt: now}
 		return newDraining(now, p.cause == TimedOut, p.relapse)
 	}
+	if p.demand > startRate {
+		c.settledAt, c.credit = min(c.settledAt, now+busySettleTime), min(c.credit, busyCredit)
+	}
 	w, shut := &c.window, sentAt-p.since
 	brief := shut < max(windowGaps*p.firstGap(c), w.shut/briefShare)
 	switch {

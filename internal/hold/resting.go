@@ -18,7 +18,7 @@ func newResting(now, until wait.Instant) *resting {
 
 // lose counts refusals against the pace.
 func (c *controller) lose(now wait.Instant, n int) {
-	if c.rest > 0 || now > c.began+settleTime {
+	if c.rest > 0 || now > c.settledAt {
 		c.losses += float64(n)
 	}
 }

@@ -192,6 +192,9 @@ const (
 	// one, and below even. It is given up once it is maxLosses refusals over that. Those in
 	// the first settleTime of a first pace don't count, as a fleet starts far too fast.
 	oddsShare, maxLosses, settleTime = 0.5, 10, 12 * time.Second
+	// While new calls pile up, whatever a first pace fails to serve will later fail. So it
+	// has only busySettleTime, and must be served three times for each refusal.
+	busySettleTime, busyCredit = time.Second, 1.0 / 3
 	// A first pace below auditRate has no room to fall to a floor, so it is audited.
 	auditRate = 2.5
 	// A pace is also audited if it has been cut over auditCuts times, and has served under
