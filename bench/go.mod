@@ -3,7 +3,7 @@ module github.com/retry/retry/bench
 go 1.26.0
 
 require (
-	github.com/retry/retry v0.0.0-20270102164614-2b8f5a8be14f
+	github.com/retry/retry v0.0.0-20270102171232-2fadc2a982bc
 	github.com/avast/retry-go/v5 v5.1.1
 	github.com/aws/aws-sdk-go-v2 v1.49.0
 	github.com/cenkalti/backoff/v5 v5.0.3
@@ -33,8 +33,8 @@ require (
 	codeberg.org/go-latex/latex v0.2.0 // indirect
 	codeberg.org/go-pdf/fpdf v0.11.1 // indirect
 	git.sr.ht/~sbinet/gg v0.7.0 // indirect
-	github.com/retry/retry/contrib/mcpretry v0.0.0-20270102164614-2b8f5a8be14f
-	github.com/retry/retry/contrib/redisstore v0.0.0-20270102164614-2b8f5a8be14f
+	github.com/retry/retry/contrib/mcpretry v0.0.0-20270102171232-2fadc2a982bc
+	github.com/retry/retry/contrib/redisstore v0.0.0-20270102171232-2fadc2a982bc
 	github.com/ajstarks/svgo v0.0.0-20211024235047-1546f124cd8b // indirect
 	github.com/aws/smithy-go v1.28.11
 	github.com/bits-and-blooms/bitset v1.24.4 // indirect

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	connectrpc.com/connect v1.21.1
-	github.com/retry/retry v0.0.0-20270102164614-2b8f5a8be14f
+	github.com/retry/retry v0.0.0-20270102171232-2fadc2a982bc
 	github.com/anthropics/anthropic-sdk-go/v2 v2.19.0
 	github.com/aws/aws-sdk-go-v2 v1.51.2
 	github.com/aws/aws-sdk-go-v2/service/dynamodb v1.76.3
@@ -53,9 +53,9 @@ require (
 	cloud.google.com/go/auth v0.24.1-0.20261001053825-dbc26066f70a // indirect
 	cloud.google.com/go/auth/oauth2adapt v0.3.1 // indirect
 	cloud.google.com/go/compute/metadata v0.10.0 // indirect
-	github.com/retry/retry/contrib/mcpretry v0.0.0-20270102164614-2b8f5a8be14f
-	github.com/retry/retry/contrib/otelretry v0.0.0-20270102164614-2b8f5a8be14f
-	github.com/retry/retry/contrib/redisstore v0.0.0-20270102164614-2b8f5a8be14f
+	github.com/retry/retry/contrib/mcpretry v0.0.0-20270102171232-2fadc2a982bc
+	github.com/retry/retry/contrib/otelretry v0.0.0-20270102171232-2fadc2a982bc
+	github.com/retry/retry/contrib/redisstore v0.0.0-20270102171232-2fadc2a982bc
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/felixge/httpsnoop v1.1.0 // indirect

@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	connectrpc.com/connect v1.21.1
 	github.com/Azure/azure-sdk-for-go/sdk/azcore v1.24.0
-	github.com/retry/retry v0.0.0-20270102164614-2b8f5a8be14f
+	github.com/retry/retry v0.0.0-20270102171232-2fadc2a982bc
 	github.com/anthropics/anthropic-sdk-go/v2 v2.19.0
 	github.com/aws/aws-sdk-go-v2 v1.51.2
 	github.com/aws/aws-sdk-go-v2/service/dynamodb v1.76.3
@@ -76,7 +76,7 @@ require (
 )
 
 require (
-	github.com/retry/retry/contrib/mcpretry v0.0.0-20270102164614-2b8f5a8be14f
+	github.com/retry/retry/contrib/mcpretry v0.0.0-20270102171232-2fadc2a982bc
 	github.com/bits-and-blooms/bitset v1.24.4 // indirect
 	github.com/golang/protobuf v1.5.4 // indirect
 	github.com/google/jsonschema-go v0.4.3 // indirect

@@ -3,7 +3,7 @@ module github.com/retry/retry/contrib/mcpretry
 go 1.26.0
 
 require (
-	github.com/retry/retry v0.0.0-20270102164614-2b8f5a8be14f
+	github.com/retry/retry v0.0.0-20270102171232-2fadc2a982bc
 	github.com/modelcontextprotocol/go-sdk v1.8.0
 	github.com/segmentio/encoding v0.5.4
 	github.com/stretchr/testify v1.12.1

@@ -3,7 +3,7 @@ module github.com/retry/retry/contrib/otelretry
 go 1.26.0
 
 require (
-	github.com/retry/retry v0.0.0-20270102164614-2b8f5a8be14f
+	github.com/retry/retry v0.0.0-20270102171232-2fadc2a982bc
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0
