@@ -24,6 +24,8 @@ type Config struct {
 	Backoff backoff.Exponential
 	// MaxAttempts is how many attempts a call may make, the first included, so 1 never retries.
 	// [Unlimited] lifts the limit. The default is 7, whose waits outlast a per-minute quota.
+	// Unless it is 1, it does not count the attempts that a hold sends to test the server, or lets
+	// go when it drops a pace.
 	MaxAttempts int
 	// MaxElapsed is how long after it began a call may still wait and retry. Unlike a deadline, it
 	// never cuts an attempt short. The default is no limit.
